@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map
+
+from gis_engine.torch_private import tree_leaves, tree_map
 
 # Each graph holds its own activations; a stage meets a new shape with each number of objects.
 _GRAPHS_KEPT = 4

@@ -4,11 +4,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
 
 from gis_engine.io.spill import Spill
 from gis_engine.io.video import Video
 from gis_engine.models.base import Features, Segmenter
+from gis_engine.torch_private import tree_leaves, tree_map
 
 # On a CPU, reading features back is far quicker than encoding again, so this many budgets more may go to disk.
 _DISK_BUDGETS = 6

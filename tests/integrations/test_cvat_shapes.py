@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from skimage.draw import polygon2mask
-from torch.utils._pytree import tree_leaves
 
 from gis_engine import Box, Tracker
 from gis_engine.errors import InputError
@@ -22,6 +21,7 @@ from gis_engine.integrations.cvat.conversions import (
 from gis_engine.io.shapes import shapes_in
 from gis_engine.prompts import Size, read_prompts
 from gis_engine.session.tracker import EncodedFrame
+from gis_engine.torch_private import tree_leaves
 from tests.toy_model import row, toy_frames, toy_pipeline
 
 MASKS = arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=12)).filter(np.any)

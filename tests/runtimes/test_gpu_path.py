@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map
 
 from gis_engine import Click, Engine, GisError
 from gis_engine.evaluation.metrics import region_similarity
@@ -12,6 +11,7 @@ from gis_engine.models.paper.checkpoint import save_network
 from gis_engine.models.paper.config import Config
 from gis_engine.models.paper.network import Network
 from gis_engine.runtimes.torch_runtime import TorchRuntime
+from gis_engine.torch_private import tree_map
 
 
 def two_rounds(engine, clip):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
 from gis_engine.digests import file_digest
 from gis_engine.models.base import (
@@ -35,6 +34,7 @@ from gis_engine.models.sam2.state import MAX_ANCHORS, NEVER, Anchored, Anchors, 
 from gis_engine.models.sam2.weights import Weights, locate
 from gis_engine.patches import Window
 from gis_engine.prompts import Size
+from gis_engine.torch_private import tree_map
 
 
 class Trail(NamedTuple):

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map
 
 from gis_engine.errors import BackendError
 from gis_engine.prompts import Size
@@ -16,6 +15,7 @@ from gis_engine.runtimes.exporting.watching import WatchedRuntime
 from gis_engine.runtimes.manifest import read_export, stage_file
 from gis_engine.runtimes.named_tensors import flatten
 from gis_engine.runtimes.onnx_runtime import OnnxRuntime
+from gis_engine.torch_private import tree_leaves, tree_map
 
 TOLERANCES = {"fp32": 1e-3, "fp16": 3e-2}
 

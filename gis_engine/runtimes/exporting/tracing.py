@@ -10,7 +10,6 @@ import onnx_ir as ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass, NameFixPass
 from torch import Tensor, nn
-from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from gis_engine.digests import file_digest
 from gis_engine.ops.onnx_export import to_onnx
@@ -18,6 +17,7 @@ from gis_engine.runtimes.exporting.plans import Plan
 from gis_engine.runtimes.exporting.translations import TRANSLATIONS
 from gis_engine.runtimes.manifest import StageEntry, TensorEntry
 from gis_engine.runtimes.named_tensors import flatten, outline
+from gis_engine.torch_private import tree_flatten, tree_unflatten
 
 
 def export_stage(

@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from torch.utils._pytree import tree_map
 
 from gis_engine.evaluation.made_clips import aquarium
 from gis_engine.models.base import Origin, Remembered
@@ -16,6 +15,7 @@ from gis_engine.models.sam2.stages import Annotate
 from gis_engine.models.sam2.weights import REPOSITORY, Weights
 from gis_engine.prompts import Size
 from gis_engine.runtimes.torch_runtime import TorchRuntime
+from gis_engine.torch_private import tree_map
 
 transformers = pytest.importorskip("transformers")
 SIZE = Size(1024, 1024)
