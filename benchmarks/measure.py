@@ -9,6 +9,7 @@ from functools import cache
 import torch
 
 from benchmarks.footage import SMALL
+from gis_engine.torch_private import int8_matmul
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 CALLS_IN_A_RUN = 10 if DEVICE.type == "cuda" else 1
@@ -62,7 +63,7 @@ def race(benchmark, ours, peers, rounds):
 def ceiling(dtype, side):
     """The operations a second of torch's best square product of this type, here and now."""
     left, right = (torch.randint(-3, 4, (side, side), device=DEVICE).to(dtype) for _ in range(2))
-    run = runner(lambda: (torch._int_mm if dtype == torch.int8 else torch.mm)(left, right.T))
+    run = runner(lambda: (int8_matmul if dtype == torch.int8 else torch.mm)(left, right.T))
     return 2 * side**3 * CALLS_IN_A_RUN / min(timeit.repeat(run, number=1, repeat=10))
 
 

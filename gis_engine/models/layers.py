@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gis_engine import torch_private
 from gis_engine.ops.cpu import rows
 from gis_engine.ops.cpu.int8 import Int8Layer
 from gis_engine.ops.cpu.library import CHANNEL_STEP, Library, kernels_for
@@ -27,7 +28,7 @@ def pool_fours(x: Tensor) -> Tensor:
     return torch.maximum(torch.maximum(a, b), torch.maximum(c, d))
 
 
-class Affine(nn.Module):
+class WeightedLayer(nn.Module):
     """What linear layers and convolutions share: a weight that a CPU can hold as int8 instead."""
 
     weight: Tensor
@@ -48,7 +49,7 @@ class Affine(nn.Module):
             del self.weight
 
 
-class Dense(Affine):
+class Dense(WeightedLayer):
     """A linear layer followed by an activation or by the sum with a residual."""
 
     def __init__(self, weight: Tensor, bias: Tensor, activation: Activation = "none") -> None:
@@ -59,10 +60,7 @@ class Dense(Affine):
         if self.int8:
             return self.int8.linear(x, residual)
         if self.weight.is_mkldnn:
-            fused = torch.ops.mkldnn._linear_pointwise
-            if residual is not None:
-                return fused.binary(x, residual, self.weight, self.bias, "add")
-            return fused.default(x, self.weight, self.bias, self.activation, [], "none")
+            return torch_private.onednn_linear(x, self.weight, self.bias, self.activation, residual)
         x = F.linear(x, self.weight, self.bias)
         if residual is not None:
             return x + residual
@@ -73,9 +71,9 @@ class Dense(Affine):
         return self.int8.linear(x, pool=True) if self.int8 else pool_fours(self(x))
 
     def pack_for_cpu(self) -> None:
-        """Lay the weight out for oneDNN once, which also lets it fuse what follows the product."""
+        """Lay the weight out for oneDNN once, which also lets it fuse what follows the matmul."""
         if not (self.int8 or self.weight.is_mkldnn):
-            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, 1024)
+            self.weight = torch_private.onednn_pack_linear(self.weight, typical_rows=1024)
 
 
 class Norm(nn.Module):
@@ -109,13 +107,15 @@ class FeedForward(nn.Module):
         norm, expand, contract = self.norm, self.expand, self.contract
         if expand.int8 and contract.int8:
             return expand.int8.linear(x, residual, (norm.weight, norm.bias, norm.eps), contract.int8)
-        if residual is None or not is_eager_cpu(x) or x.shape[:-1].numel() <= 2 * self._rows:
+        if not is_eager_cpu(x) or x.shape[:-1].numel() <= 2 * self._rows:
             return contract(expand(norm(x)), residual)
-        parts = zip(*(each.flatten(0, -2).split(self._rows) for each in (x, residual)), strict=True)
-        return torch.cat([contract(expand(norm(some)), rest) for some, rest in parts]).view(x.shape)
+        chunks = x.flatten(0, -2).split(self._rows)
+        added = [None] * len(chunks) if residual is None else residual.flatten(0, -2).split(self._rows)
+        results = [contract(expand(norm(chunk)), rest) for chunk, rest in zip(chunks, added, strict=True)]
+        return torch.cat(results).unflatten(0, x.shape[:-1])
 
 
-class Conv(Affine):
+class Conv(WeightedLayer):
     """A convolution on a channels-last grid, then the sum with a residual, then a ReLU; the last two if asked."""
 
     def __init__(
@@ -130,7 +130,8 @@ class Conv(Affine):
     ) -> None:
         super().__init__(weight.contiguous(memory_format=torch.channels_last), bias, "relu" if relu else "none")
         self.stride, self.padding, self.dilation = ([n, n] for n in (stride, padding, dilation))
-        self.groups, self.relu, self._side = groups, relu, weight.shape[2]
+        self.groups, self._side = groups, weight.shape[2]
+        self._geometry = self.padding, self.stride, self.dilation, groups
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         """x `[B, H, W, in]`, residual `[B or 1, H', W', out]` -> `[B, H', W', out]`."""
@@ -138,11 +139,10 @@ class Conv(Affine):
             if self._side == self.stride[0] == 1:
                 return self.int8.linear(x, residual)
             return self.int8.convolve(x, residual, self._side, self.stride[0], self.padding[0], self.dilation[0])
-        x, relu = x.permute(0, 3, 1, 2), self.relu
+        x, relu = x.permute(0, 3, 1, 2), self.activation == "relu"
         if self.weight.is_mkldnn:
-            geometry = self.padding, self.stride, self.dilation, self.groups
             fused, relu = ("relu", False) if relu and residual is None else ("none", relu)
-            x = torch.ops.mkldnn._convolution_pointwise.default(x, self.weight, self.bias, *geometry, fused, [], "")
+            x = torch_private.onednn_convolve(x, self.weight, self.bias, self._geometry, fused)
         else:
             x = F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
         x = x.permute(0, 2, 3, 1)
@@ -152,9 +152,19 @@ class Conv(Affine):
     def pack_for_cpu(self) -> None:
         """See `Dense.pack_for_cpu`."""
         if not (self.int8 or self.weight.is_mkldnn):
-            geometry = self.padding, self.stride, self.dilation, self.groups
             typical_input = [1, self.weight.shape[1] * self.groups, 128, 192]
-            self.weight = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *geometry, typical_input)
+            self.weight = torch_private.onednn_pack_convolution(self.weight, self._geometry, typical_input)
+
+
+def rotate(x: Tensor, turns: Tensor) -> Tensor:
+    """RoPE on x `[..., C]`, whose rotated pairs lie half the channels apart. x may be overwritten.
+
+    turns `[..., 2, C]` holds each token's cosines twice over, then its sines, negated in the first half.
+    """
+    if library := kernels_for(x, x.shape[-1] // 2):
+        return rows.rotate_in_place(library, x, turns)
+    cos, sin = turns.unbind(-2)
+    return x.roll(x.shape[-1] // 2, -1).mul_(sin).addcmul_(x, cos)
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int = 1, bias: Tensor | None = None) -> Tensor:
@@ -181,7 +191,7 @@ def attend_with_shared(
     query: Tensor, key: Tensor, value: Tensor, heads: int, shared: tuple[Tensor, Tensor, Tensor]
 ) -> Tensor:
     """`attend`, with further keys and values `[S, C]` that all B see, under a bias `[B, S]`."""
-    if library := kernels_for(query, query.shape[2] // heads):
+    if library := kernels_for(query, query.shape[2] // heads, value.shape[2] // heads):
         return rows.attend(library, query, key, value, heads, None, shared)
     bias = F.pad(shared[2], (key.shape[1], 0))
     key, value = (torch.cat([own, x.expand(len(own), -1, -1)], 1) for own, x in zip((key, value), shared, strict=False))
@@ -189,7 +199,7 @@ def attend_with_shared(
 
 
 def _attend_in_chunks(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
-    """Plain products, which beat the CPU's fused attention about threefold. All are `[B, heads, ., .]`."""
+    """Plain matmuls, which beat the CPU's fused attention about threefold. All are `[B, heads, ., .]`."""
     if query.shape[:3].numel() * key.shape[2] <= CPU_CHUNK or query.shape[:3].numel() == 1:
         scores = query @ key.mT
         return (scores if bias is None else scores.add_(bias)).softmax(-1) @ value

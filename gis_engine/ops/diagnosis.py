@@ -11,7 +11,7 @@ import torch
 from gis_engine.ops import backends
 from gis_engine.ops.attention import ATTENTION
 from gis_engine.ops.distance import DISTANCE
-from gis_engine.ops.precision import product_dtype
+from gis_engine.ops.precision import fastest_dtype, has_bf16_instructions
 from gis_engine.ops.self_check import Sampler, fault, move_to
 from gis_engine.ops.transfer import TRANSFER
 
@@ -27,12 +27,11 @@ CALLS = {
 def report() -> Iterator[str]:
     """Yield the lines as they are found, since a GPU's kernels take seconds to compile."""
     yield f"Python {platform.python_version()}, torch {torch.__version__}, Triton {_version('triton')}"
-    bfloat16 = product_dtype(torch.empty(0, dtype=torch.bfloat16)) == torch.bfloat16
     yield (
         f"\ncpu: {platform.machine()}, {torch.backends.cpu.get_cpu_capability()}, "
-        f"{torch.get_num_threads()} threads, {'with' if bfloat16 else 'without'} bfloat16 products"
+        f"{torch.get_num_threads()} threads, {'with' if has_bf16_instructions() else 'without'} bfloat16 matmuls"
     )
-    yield from _back_ends(torch.device("cpu"), torch.bfloat16 if bfloat16 else torch.float32)
+    yield from _back_ends(torch.device("cpu"))
     if not torch.cuda.is_available():
         built = torch.backends.cuda.is_built()
         yield f"\ncuda: {'torch finds no GPU or no driver' if built else 'this torch has no CUDA support'}"
@@ -44,10 +43,11 @@ def report() -> Iterator[str]:
             f"{card.total_memory / 2**30:.0f} GiB"
         )
         with torch.cuda.device(index):
-            yield from _back_ends(torch.device("cuda", index), torch.bfloat16 if card.major >= 8 else torch.half)
+            yield from _back_ends(torch.device("cuda", index))
 
 
-def _back_ends(device: torch.device, dtype: torch.dtype) -> Iterator[str]:
+def _back_ends(device: torch.device) -> Iterator[str]:
+    dtype = fastest_dtype(device)
     for backend in backends.BACKENDS:
         verdicts = defaultdict(list)
         for name in CALLS:

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gis_engine.ops import backends
+from gis_engine.torch_private import argument_defaults
 
 # torch.library.custom_op would import torch._dynamo on the first call, which takes seconds.
 _LIBRARY = torch.library.Library("gis_engine", "DEF")
@@ -34,10 +36,13 @@ class Operation:
         torch.library.register_fake(qualified, self._fake, lib=_LIBRARY)
         torch.library.register_autograd(qualified, self._backward, setup_context=_save, lib=_LIBRARY)
 
+    @cached_property
+    def _defaults(self) -> list[Any]:
+        return argument_defaults(getattr(torch.ops.gis_engine, self.name).default)
+
     def _complete(self, given: tuple[Any, ...]) -> list[Any]:
         """The dispatcher leaves out trailing arguments that equal their defaults."""
-        parameters = getattr(torch.ops.gis_engine, self.name).default._schema.arguments
-        return [*given, *(parameter.default_value for parameter in parameters[len(given) :])]
+        return [*given, *self._defaults[len(given) :]]
 
     def _run(self, *given: Any) -> Tensor:
         *arguments, backend = self._complete(given)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gis_engine.torch_private import tree_leaves, tree_map
+from gis_engine.torch_private import copy_each, tree_leaves, tree_map
 
 # Each graph holds its own activations; a stage meets a new shape with each number of objects.
 _GRAPHS_KEPT = 4
@@ -39,7 +39,7 @@ class GraphedStage:
                 self._graphs[key] = self._capture(arguments)
             self._graphs.move_to_end(key)
             graph, inputs, outputs = self._graphs[key]
-            torch._foreach_copy_(inputs, tensors)
+            copy_each(inputs, tensors)
             graph.replay()
             return tree_map(torch.clone, outputs)
 

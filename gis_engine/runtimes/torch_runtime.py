@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from gis_engine.models.base import LoadedStage
-from gis_engine.models.layers import Affine
+from gis_engine.models.layers import WeightedLayer
 from gis_engine.ops.cpu.library import library_for
 from gis_engine.runtimes.base import DeviceRuntime
 from gis_engine.runtimes.cuda_graphs import GraphedStage
@@ -24,7 +24,7 @@ class TorchRuntime(DeviceRuntime):
     def load(self, stage: nn.Module, replay: bool = True) -> LoadedStage:
         packs = self.device.type == "cpu" and self.dtype == torch.bfloat16 and has_bf16_instructions()
         for module in stage.modules():
-            if self._int8 and isinstance(module, Affine):
+            if self._int8 and isinstance(module, WeightedLayer):
                 module.quantise(self._int8, self.dtype)
             for name, buffer in module.named_buffers(recurse=False):
                 exact = not buffer.is_floating_point() or name in getattr(module, "full_precision", ())

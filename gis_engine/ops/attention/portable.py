@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gis_engine.ops.attention.definition import logit_scale
-from gis_engine.ops.precision import product_dtype, sum_dtype
+from gis_engine.ops.precision import matmul_dtype, sum_dtype
 from gis_engine.ops.windows import ROW_STEP, Windows, repeat_last, windows_of
 
 Extras = tuple[Tensor, Tensor, Tensor]  # keys [M, C], values [M, D], bias [M]
@@ -32,7 +32,7 @@ def run(
 ) -> None:
     windows, scale = windows_of(query, window), logit_scale(query, scale)
     # Unscaled logits are large, and bf16 would round away the differences that the softmax rests on.
-    dtype = product_dtype(query) if normalize == "query" else sum_dtype(query)
+    dtype = matmul_dtype(query) if normalize == "query" else sum_dtype(query)
     for image, out in enumerate(result.flatten(1, 2)):
         cells = None
         if active is not None and active.is_cpu:

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gis_engine.torch_private import cpu_has_amx
+
 # Channel counts must be multiples of this.
 CHANNEL_STEP = 16
 # By the type that their tensors hold, fastest first.
@@ -42,7 +44,7 @@ def built(kind: str) -> Library | None:
 @cache
 def library_for(dtype: torch.dtype) -> Library | None:
     # Matrix tiles, which torch uses for bf16, have several times these kernels' peak.
-    if dtype == torch.bfloat16 and torch.cpu._is_amx_tile_supported():
+    if dtype == torch.bfloat16 and cpu_has_amx():
         return None
     return next((found for found in map(built, KINDS.get(dtype, ())) if found and found.runs_here), None)
 

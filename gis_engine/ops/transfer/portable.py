@@ -6,7 +6,7 @@ A block of sources meets all targets, so its softmax is complete and one pass is
 import torch
 from torch import Tensor
 
-from gis_engine.ops.precision import product_dtype, sum_dtype
+from gis_engine.ops.precision import matmul_dtype, sum_dtype
 
 SOURCES_AT_ONCE = 768
 # A bf16 sum is rounded once for each block, so after this many it is handed on to an fp32 sum.
@@ -14,7 +14,7 @@ BLOCKS_IN_A_SUM = 12
 
 
 def run(result: Tensor, source_key: Tensor, target_key: Tensor, value: Tensor) -> None:
-    dtype, part_size = product_dtype(value), SOURCES_AT_ONCE * BLOCKS_IN_A_SUM
+    dtype, part_size = matmul_dtype(value), SOURCES_AT_ONCE * BLOCKS_IN_A_SUM
     for image, out in enumerate(result.flatten(1, 2)):
         sources, targets, values = (grid[image].flatten(0, 1).to(dtype) for grid in (source_key, target_key, value))
         if out.dtype == dtype and len(sources) <= part_size:
