@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from gis_engine import torch_private
 from gis_engine.ops.cpu import rows
+from gis_engine.ops.cpu.bindings import CHANNEL_STEP, Library
 from gis_engine.ops.cpu.int8 import Int8Layer
-from gis_engine.ops.cpu.library import CHANNEL_STEP, Library, kernels_for
+from gis_engine.ops.cpu.library import kernels_for
 
 Activation = Literal["none", "relu", "gelu"]
 

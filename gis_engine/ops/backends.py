@@ -1,7 +1,6 @@
 """The rule that picks a back end: the first that does not refuse. The refusals are also the explanations."""
 
 import math
-import warnings
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from importlib import import_module
@@ -47,16 +46,19 @@ def refusal(operation: "Operation", backend: str, arguments: Sequence[Any]) -> s
     device, dtype = tensors[0].device, tensors[0].dtype
     variant = operation.variant(*arguments)
     key = (operation, backend, device, dtype, variant)
-    if key not in _verdicts:
-        reason = _static_refusal(operation, backend, device, dtype, variant)
-        if reason is None and _capturing(device):
-            # The check reads results back, which would break the capture. Nothing is remembered.
-            return _warn(operation, backend, device, "it was not run once before this CUDA graph's capture")
-        if reason is None:
-            fault = self_check.fault(operation, lambda *given: kernel(operation, backend)(*given), arguments)
-            reason = fault and _warn(operation, backend, device, f"it failed its self-check: {fault}")
-        _verdicts[key] = reason
-    return _verdicts[key]
+    if key in _verdicts:
+        return _verdicts[key]
+    if reason := _static_refusal(operation, backend, device, dtype, variant):
+        return _verdicts.setdefault(key, reason)
+    outcome = f"{operation.name} will not use the {backend} back end on {device}"
+    if _capturing(device):
+        # The check reads results back, which would break the capture. Nothing is remembered.
+        return self_check.warn(outcome, "it was not run once before this CUDA graph's capture")
+
+    def check() -> str | None:
+        return self_check.fault(operation, lambda *given: kernel(operation, backend)(*given), arguments)
+
+    return self_check.verdict(_verdicts, key, outcome, check)
 
 
 def _static_refusal(
@@ -81,7 +83,7 @@ def _triton_refusal(device: torch.device, dtype: torch.dtype) -> str | None:
     try:
         import triton
     except ImportError as error:
-        return f"Triton does not import ({error}); install gis-engine[triton]"
+        return f"Triton does not import ({error}); in a clone, run pip install '.[triton]'"
     if triton.knobs.runtime.interpret:
         return "Triton's interpreter computes bfloat16 wrongly" if dtype == torch.bfloat16 else None
     return None if device.type == "cuda" else f"it needs an NVIDIA GPU, not {device}"
@@ -91,7 +93,7 @@ def _cuda_refusal(device: torch.device) -> str | None:
     try:
         library = cuda_library.library()
     except ModuleNotFoundError:
-        return "its kernels were not built; reinstall gis-engine from source with nvcc on the PATH"
+        return "its kernels were not built; run `pip install .` in a clone, with nvcc on the PATH"
     except ImportError as error:
         return f"its kernels do not load ({error})"
     if device.type != library.device_type:
@@ -105,12 +107,6 @@ def _on_gpu(device: torch.device) -> bool:
 
 def _capturing(device: torch.device) -> bool:
     return _on_gpu(device) and torch.cuda.is_current_stream_capturing()
-
-
-def _warn(operation: "Operation", backend: str, device: torch.device, reason: str) -> str:
-    message = f"{operation.name} will not use the {backend} back end on {device}: {reason}"
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return reason
 
 
 @cache

@@ -10,6 +10,7 @@ import torch
 
 from gis_engine.ops import backends
 from gis_engine.ops.attention import ATTENTION
+from gis_engine.ops.cpu import library
 from gis_engine.ops.distance import DISTANCE
 from gis_engine.ops.precision import fastest_dtype, has_bf16_instructions
 from gis_engine.ops.self_check import Sampler, fault, move_to
@@ -32,6 +33,7 @@ def report() -> Iterator[str]:
         f"{torch.get_num_threads()} threads, {'with' if has_bf16_instructions() else 'without'} bfloat16 matmuls"
     )
     yield from _back_ends(torch.device("cpu"))
+    yield from _cpu_builds()
     if not torch.cuda.is_available():
         built = torch.backends.cuda.is_built()
         yield f"\ncuda: {'torch finds no GPU or no driver' if built else 'this torch has no CUDA support'}"
@@ -55,6 +57,14 @@ def _back_ends(device: torch.device) -> Iterator[str]:
         for trouble, names in verdicts.items():
             verdict = f"no: {trouble}" if trouble else f"works in {str(dtype).removeprefix('torch.')}"
             yield f"  {backend:9} {verdict}" + (f" [{', '.join(names)}]" if len(verdicts) > 1 else "")
+
+
+def _cpu_builds() -> Iterator[str]:
+    """Unlike an operation's, a build's failure is left to warn: the line names only the build that took over."""
+    for dtype in library.KINDS:
+        found, name = library.library_for(dtype), str(dtype).removeprefix("torch.")
+        verdict = f"use the {found.kind} build" if found else f"use torch, since {library.refusal(dtype)}"
+        yield f"  layers in {name} {verdict}"
 
 
 def _trouble(name: str, backend: str, device: torch.device, dtype: torch.dtype) -> str | None:

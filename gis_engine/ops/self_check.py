@@ -1,7 +1,10 @@
-"""Holds a kernel against its definition on a small input, so an untried card never gives a wrong mask."""
+"""Holds a kernel against its definition on a small input, so untried hardware never gives a wrong mask."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+import os
+import threading
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,19 +16,75 @@ if TYPE_CHECKING:
 SAMPLE_GRID = (2, 9, 11)
 TOLERANCES = {torch.float32: 2e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
+# Threads that meet a kernel together wait for one check.
+_lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    """A fork leaves behind the thread that may hold it."""
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
 
 class Sampler:
-    """Repeatable inputs on the CPU that leave torch's own random state alone."""
+    """Repeatable inputs on the CPU that owe nothing to torch's own random state, default type or default device."""
 
     def __init__(self, dtype: torch.dtype) -> None:
         self.dtype = dtype
-        self.generator = torch.Generator().manual_seed(0)
+        self.generator = torch.Generator("cpu").manual_seed(0)
 
     def normal(self, *shape: int, deviation: float = 1.0) -> Tensor:
-        return (torch.randn(shape, generator=self.generator, device="cpu") * deviation).to(self.dtype)
+        values = torch.randn(shape, generator=self.generator, dtype=torch.float32, device="cpu")
+        return (values * deviation).to(self.dtype)
 
     def flags(self, *shape: int, share: float) -> Tensor:
-        return torch.rand(shape, generator=self.generator, device="cpu") < share
+        return torch.rand(shape, generator=self.generator, dtype=torch.float32, device="cpu") < share
+
+    def integers(self, *shape: int, low: int, high: int) -> Tensor:
+        """From `low` to `high` inclusive, in fp64."""
+        return torch.randint(low, high + 1, shape, generator=self.generator, dtype=torch.float64, device="cpu")
+
+
+class Trial(NamedTuple):
+    """A small call of a kernel, and what its definition gives."""
+
+    run: Callable[[], Tensor]
+    expected: Tensor
+    tolerance: float
+
+    def fault(self) -> str | None:
+        """What goes wrong, or None."""
+        try:
+            found = self.run().cpu().float()
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # compilers and drivers raise all sorts
+            lines = str(error).strip().splitlines() or [""]
+            return f"{type(error).__name__}: {lines[-1]}"
+        expected = self.expected.float()
+        error = float(((found - expected).abs() / (1 + expected.abs())).max()) if found.numel() else 0.0
+        return None if error <= self.tolerance else f"it differs from the definition by {error:.2g}"
+
+
+def verdict(
+    verdicts: dict[Hashable, str | None], key: Hashable, outcome: str, check: Callable[[], str | None]
+) -> str | None:
+    """Why the kernel `key` must not be used, or None. `check` runs once, and a fault is warned of with `outcome`."""
+    with _lock:
+        if key not in verdicts:
+            found = check()
+            verdicts[key] = found and warn(outcome, f"it failed its self-check: {found}")
+        return verdicts[key]
+
+
+def warn(outcome: str, reason: str) -> str:
+    """Say that a kernel gives way, and pass `reason` on."""
+    warnings.warn(f"{outcome}: {reason}", RuntimeWarning, stacklevel=2)
+    return reason
 
 
 def move_to(device: torch.device, arguments: Sequence[Any]) -> list[Any]:
@@ -36,18 +95,11 @@ def fault(operation: "Operation", run: Callable[..., None], arguments: Sequence[
     """What goes wrong when `run` is given a small call of the same variant as `arguments`, or None."""
     device, dtype = arguments[0].device, arguments[0].dtype
     sample = operation.sample(Sampler(dtype), *operation.variant(*arguments))
-    expected = operation.definition(*sample).float()
     moved = move_to(device, sample)
     result = operation.empty_result(*moved).fill_(torch.nan)
-    try:
+
+    def filled() -> Tensor:
         run(result, *moved)
-        found = result.cpu().float()
-    except torch.OutOfMemoryError:
-        raise
-    except Exception as error:  # compilers and drivers raise all sorts
-        lines = str(error).strip().splitlines() or [""]
-        return f"{type(error).__name__}: {lines[-1]}"
-    errors = (found - expected).abs() / (1 + expected.abs())
-    if bool((errors <= TOLERANCES[dtype]).all()):
-        return None
-    return f"it differs from the definition by {errors.max():.2g}"
+        return result
+
+    return Trial(filled, operation.definition(*sample), TOLERANCES[dtype]).fault()

@@ -16,6 +16,7 @@ def test_says_what_works_on_the_cpu_and_why_the_rest_does_not(capsys):
     lines = section(capsys, "cpu").splitlines()
     assert "threads" in lines[0]
     assert any(line.startswith("  portable  works") for line in lines)
+    assert any(line.startswith("  layers in float32 use ") for line in lines)
     assert any(line.startswith("  triton    no: ") for line in lines)
     assert "  cuda      no: it has no kernel for this operation [global_transfer]" in lines
 

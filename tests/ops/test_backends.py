@@ -126,7 +126,7 @@ def test_refusals_say_why(monkeypatch):
     with pytest.raises(BackendError, match="float64"):
         neighborhood_attention(*(grid.double() for grid in GRIDS), backend="triton")
     monkeypatch.setitem(sys.modules, "triton", None)
-    with pytest.raises(BackendError, match=r"install gis-engine\[triton\]"):
+    with pytest.raises(BackendError, match=r"pip install '\.\[triton\]'"):
         neighborhood_attention(*GRIDS, backend="triton")
     monkeypatch.setitem(sys.modules, cuda_library.MODULE, None)
     with pytest.raises(BackendError, match=r"not built.*nvcc"):

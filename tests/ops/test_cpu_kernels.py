@@ -1,7 +1,7 @@
 """Each build of csrc/cpu that this CPU can run, against fp64."""
 
 import math
-import sysconfig
+from functools import partial
 
 import pytest
 import torch
@@ -11,25 +11,20 @@ from hypothesis import strategies as st
 
 from gis_engine.errors import BackendError
 from gis_engine.ops import neighborhood_attention
-from gis_engine.ops.cpu import library, rows
+from gis_engine.ops.cpu import rows
 from gis_engine.ops.cpu.int8 import Int8Layer
+from tests.cpu_kinds import KINDS, only  # noqa: F401
 from tests.ops import oracles
 from tests.ops.inputs import LAYOUTS, Inputs
 
-KINDS = {kind: dtype for dtype, kinds in library.KINDS.items() for kind in kinds}
 WIDTHS, COUNTS = st.sampled_from([16, 32, 48, 80, 144]), st.sampled_from([1, 2, 5, 17, 64, 65, 109, 250])
 SHARES = st.none() | st.sampled_from([0.3, 0.0, 0.02, 1.0])
 ACTIVATIONS = {"none": lambda x: x, "relu": F.relu, "gelu": F.gelu}
 
 
 @pytest.fixture(params=KINDS)
-def kernels(request, monkeypatch, no_verdicts):
-    if sysconfig.get_platform() != "linux-x86_64":
-        pytest.skip("the CPU kernels are for x86-64 Linux")
-    found = library.built(request.param)
-    if not (found and found.runs_here):
-        pytest.skip(f"the {request.param} kernels " + ("need another CPU" if found else "are not built"))
-    monkeypatch.setattr(library, "library_for", lambda dtype: found)
+def kernels(request, only):  # noqa: F811
+    found = only(request.param)
     threads = torch.get_num_threads()
     torch.set_num_threads(3)
     yield found
@@ -63,9 +58,9 @@ def test_linear_property(kernels):
     def _(inputs, count, sizes, activation):
         x, weight, bias = exactly_quantised(inputs, kernels, sizes[1], (4 * count, sizes[0]))
         layer, residual = Int8Layer(kernels, x.dtype, weight, bias, activation), inputs.normal(count, sizes[1])
-        product, finish = F.linear(x.double(), weight.double(), bias.double()), ACTIVATIONS[activation]
-        agrees(layer.linear(x[:count], residual), finish(product[:count] + residual), 3e-4)
-        agrees(layer.linear(x, pool=True), finish(product.view(count, 4, -1).amax(1)), 3e-4)
+        plain, finish = F.linear(x.double(), weight.double(), bias.double()), ACTIVATIONS[activation]
+        agrees(layer.linear(x[:count], residual), finish(plain[:count] + residual), 3e-4)
+        agrees(layer.linear(x, pool=True), finish(plain.view(count, 4, -1).amax(1)), 3e-4)
 
 
 def test_convolution_property(kernels):
@@ -83,21 +78,27 @@ def test_convolution_property(kernels):
         agrees(layer.convolve(x, residual, side, *geometry), (expected + residual).relu())
 
 
+def feeds_forward(kernels, inputs, count, width):
+    x, residual = inputs.normal(count, width, deviation=30), inputs.normal(count, width, deviation=0.1)
+    gain, shift = (inputs.normal(2, width)[0].contiguous() for _ in range(2))
+    # Not in the inputs' layout, which may repeat one row: every output would then share one rounding error.
+    normal = partial(torch.randn, generator=inputs.generator)
+    first, second = (
+        (normal(outputs, size) * size**-0.5, normal(outputs))
+        for size, outputs in ((width, 4 * width), (4 * width, width))
+    )
+    expand, contract = Int8Layer(kernels, x.dtype, *first, "gelu"), Int8Layer(kernels, x.dtype, *second, "none")
+    found = expand.linear(x, residual, (gain, shift, 1e-5), contract)
+    normed = F.layer_norm(x.float(), [width], gain.float(), shift.float())
+    expected = F.linear(F.gelu(F.linear(normed, *first)), *second) + residual
+    assert (found - expected).norm() < 0.025 * expected.norm()
+    assert torch.equal(expand.linear(x[-1:], residual[-1:], (gain, shift, 1e-5), contract), found[-1:])
+
+
 def test_a_feed_forward_block_is_near_the_exact_one_and_its_rows_are_independent(kernels):
     @holds(kernels, count=COUNTS, width=WIDTHS)
     def _(inputs, count, width):
-        x, residual = inputs.normal(count, width, deviation=30), inputs.normal(count, width, deviation=0.1)
-        gain, shift = (inputs.normal(2, width)[0].contiguous() for _ in range(2))
-        first, second = (
-            (inputs.normal(outputs, size, deviation=size**-0.5).float(), inputs.normal(2, outputs)[0].float())
-            for size, outputs in ((width, 4 * width), (4 * width, width))
-        )
-        expand, contract = Int8Layer(kernels, x.dtype, *first, "gelu"), Int8Layer(kernels, x.dtype, *second, "none")
-        found = expand.linear(x, residual, (gain, shift, 1e-5), contract)
-        normed = F.layer_norm(x.float(), [width], gain.float(), shift.float())
-        expected = F.linear(F.gelu(F.linear(normed, *first)), *second) + residual
-        assert (found - expected).norm() < 0.025 * expected.norm()
-        assert torch.equal(expand.linear(x[-1:], residual[-1:], (gain, shift, 1e-5), contract), found[-1:])
+        feeds_forward(kernels, inputs, count, width)
 
 
 def test_a_row_of_zeros_gives_the_bias(kernels):
@@ -122,6 +123,12 @@ def test_norm_and_rotation_property(kernels):
         agrees(whole, torch.cat([before[..., : 2 * width], turned.real, turned.imag], -1))
 
 
+def attended(query, key, value, heads, bias):
+    split = (x.double().unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
+    mask = None if bias is None else bias.double()[:, None, None]
+    return F.scaled_dot_product_attention(*split, mask, scale=1).transpose(1, 2).flatten(2)
+
+
 def test_attention_property(kernels):
     @holds(
         kernels,
@@ -134,11 +141,35 @@ def test_attention_property(kernels):
         query, key = (inputs.normal(2, count, heads * sizes[0], deviation=0.6) for count in counts)
         value = inputs.normal(2, counts[1], heads * sizes[1])
         bias = None if unused is None else inputs.bias(2, counts[1], unused=unused)
-        split = (x.double().unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, key, value))
-        expected = F.scaled_dot_product_attention(
-            *split, None if bias is None else bias.double()[:, None, None], scale=1
-        )
-        agrees(rows.attend(kernels, query, key, value, heads, bias), expected.transpose(1, 2).flatten(2))
+        agrees(rows.attend(kernels, query, key, value, heads, bias), attended(query, key, value, heads, bias))
+
+
+@pytest.mark.parametrize("width", [112, 224, 448, 896, 144, 288, 576, 1152])
+def test_the_widths_of_the_larger_encoders(kernels, width):
+    inputs = Inputs(KINDS[kernels.kind])
+    for size, outputs in ((width, 4 * width), (4 * width, width)):
+        x, weight, bias = exactly_quantised(inputs, kernels, outputs, (8, size))
+        # The first row and output reach the largest sum that an accumulator can meet.
+        x[0, 1:], weight[0] = x[0, 1].item(), weight[0, 0].item()
+        found = Int8Layer(kernels, x.dtype, weight, bias, "none").linear(x)
+        agrees(found, F.linear(x.double(), weight.double(), bias.double()), 3e-4)
+    x, (gain, shift) = inputs.normal(5, width) + 20, inputs.normal(2, width)
+    expected = F.layer_norm(x.double(), [width], gain.double(), shift.double(), 1e-6)
+    agrees(rows.normalise(kernels, x, gain, shift, 1e-6), expected)
+    feeds_forward(kernels, inputs, 5, width)
+
+
+@pytest.mark.parametrize("keys", [16, 64, 196, 256])
+@pytest.mark.parametrize("width", [64, 80, 96])
+def test_the_heads_and_windows_of_the_larger_encoders(kernels, width, keys):
+    inputs, heads = Inputs(KINDS[kernels.kind]), 2
+    query, key, value = inputs.normal(2, keys, 3 * heads * width, deviation=0.5).chunk(3, -1)
+    pooled = query[:, ::4]
+    agrees(rows.attend(kernels, pooled, key, value, heads, None), attended(pooled, key, value, heads, None))
+    shared = *inputs.normal(2, 110, heads * width, deviation=0.5), inputs.bias(2, 110, unused=0.3)
+    joined = (torch.cat([own, x.expand(2, -1, -1)], 1) for own, x in ((key, shared[0]), (value, shared[1])))
+    expected = attended(query, *joined, heads, F.pad(shared[2], (keys, 0)))
+    agrees(rows.attend(kernels, query, key, value, heads, None, shared), expected)
 
 
 def test_neighborhood_attention_property(kernels):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gis_engine.errors import InputError
+from gis_engine.ops.attention.call import AttentionCall
 from gis_engine.ops.attention.definition import definition
 from gis_engine.ops.checks import check_features, check_tensor, check_window
 from gis_engine.ops.operation import Operation
@@ -37,7 +38,7 @@ def neighborhood_attention(
         extra_key, extra_value: [B, M, C] and [B, M, D], seen by every query in the same softmax.
         extra_bias: [B, M], added to the extra keys' logits; -inf marks an unused slot. It may be fp32.
         active: bool [B, H, W]. The other cells' results are zero.
-        backend: "triton", "cuda" or "portable"; by default the first that can run.
+        backend: "triton", "cuda", "cpu" or "portable"; by default the first that can run.
 
     Returns:
         [B, H, W, D].
@@ -47,18 +48,8 @@ def neighborhood_attention(
     return torch.ops.gis_engine.neighborhood_attention.default(*arguments, backend)
 
 
-def _check(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    window: int,
-    scale: float | None,
-    normalize: str,
-    extra_key: Tensor | None,
-    extra_value: Tensor | None,
-    extra_bias: Tensor | None,
-    active: Tensor | None,
-) -> None:
+def _check(*arguments: Any) -> None:
+    query, key, value, window, scale, normalize, extra_key, extra_value, extra_bias, active = arguments
     check_features("query", query)
     batch, height, width, channels = query.shape
     dtypes = (query.dtype,)
@@ -85,9 +76,9 @@ def _check(
 
 
 def _variant(*arguments: Any) -> tuple[int, int, int, str, bool, bool]:
-    query, _, value, window, _, normalize, extra_key, _, _, active = arguments
-    has_extras = extra_key is not None and extra_key.shape[1] > 0
-    return query.shape[3], value.shape[3], window, normalize, has_extras, active is not None
+    call = AttentionCall(*arguments)
+    channels, depth = call.query.shape[3], call.value.shape[3]
+    return channels, depth, call.window, call.normalize, call.extras > 0, call.active is not None
 
 
 def _sample(

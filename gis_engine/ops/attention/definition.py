@@ -5,53 +5,41 @@ normalize="key":    out[p] = sum over q in N(p) of value[q] exp s(p, q) / sum ov
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from gis_engine.ops.attention.call import AttentionCall
 from gis_engine.ops.precision import sum_dtype
 from gis_engine.ops.shifts import fitted_window, shift, shifts
 
 
-def logit_scale(query: Tensor, scale: float | None) -> float:
-    return query.shape[3] ** -0.5 if scale is None else scale
-
-
-def definition(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    window: int = 13,
-    scale: float | None = None,
-    normalize: str = "query",
-    extra_key: Tensor | None = None,
-    extra_value: Tensor | None = None,
-    extra_bias: Tensor | None = None,
-    active: Tensor | None = None,
-) -> Tensor:
-    dtype, window = sum_dtype(query), fitted_window(query, window)
-    queries, keys, values = query.to(dtype) * logit_scale(query, scale), key.to(dtype), value.to(dtype)
+def definition(*arguments: Any) -> Tensor:
+    call = AttentionCall(*arguments)
+    dtype, window = sum_dtype(call.query), fitted_window(call.query, call.window)
+    queries, keys, values = call.query.to(dtype) * call.logit_scale, call.key.to(dtype), call.value.to(dtype)
     result = torch.zeros_like(values)
-    if normalize == "key":
+    if call.normalize == "key":
         spread = _window_logits(keys, queries, window).softmax(3).split(1, 3)
         # The source at offset o from p sees p at offset -o.
         weights = [shift(share, window, offset) for offset, share in enumerate(reversed(spread))]
     else:
         logits = _window_logits(queries, keys, window)
-        if extra_key is not None:
-            extra_logits = queries @ extra_key.to(dtype).mT[:, None]
-            if extra_bias is not None:
-                extra_logits = extra_logits + extra_bias[:, None, None]
+        if call.extra_key is not None:
+            extra_logits = queries @ call.extra_key.to(dtype).mT[:, None]
+            if call.extra_bias is not None:
+                extra_logits = extra_logits + call.extra_bias[:, None, None]
             logits = torch.cat([logits, extra_logits], 3)
         shares = logits.softmax(3)
         weights = list(shares[..., : window**2].split(1, 3))
-        if extra_value is not None:
-            result = shares[..., window**2 :] @ extra_value.to(dtype)[:, None]
+        if call.extra_value is not None:
+            result = shares[..., window**2 :] @ call.extra_value.to(dtype)[:, None]
     for weight, neighbor in zip(weights, shifts(values, window), strict=True):
         result = result + weight * neighbor
-    if active is not None:
-        result = result.masked_fill(~active[..., None], 0)
-    return result.to(value.dtype)
+    if call.active is not None:
+        result = result.masked_fill(~call.active[..., None], 0)
+    return result.to(call.value.dtype)
 
 
 def _window_logits(centers: Tensor, others: Tensor, window: int) -> Tensor:

@@ -4,46 +4,33 @@ import torch
 from torch import Tensor
 
 from gis_engine.ops import gpu
-from gis_engine.ops.attention.definition import logit_scale
+from gis_engine.ops.attention.call import AttentionCall
 
 MOST_SPLITS = 16
 FEWEST_KEYS_IN_SPLIT = 128
 
 
-class Plan:
+class LaunchPlan:
     """The inputs as rows, and the scratch tensors.
 
     One small image has far fewer tiles than a GPU has multiprocessors. So where extra keys make a tile's work
     long, its keys are dealt out to `splits` blocks, whose `partials` a second kernel merges by `log_totals`.
     """
 
-    def __init__(
-        self,
-        blocks_per_multiprocessor: int,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        window: int,
-        scale: float | None,
-        normalize: str,
-        extra_key: Tensor | None,
-        extra_value: Tensor | None,
-        extra_bias: Tensor | None,
-        active: Tensor | None,
-    ) -> None:
-        self.grid, self.window, self.depth = query, window, value.shape[3]
-        self.scale, self.normalize_keys = float(logit_scale(query, scale)), normalize == "key"
-        self.query, self.key, self.value = map(gpu.as_rows, (query, key, value))
-        self.active = None if active is None else gpu.as_bytes(active)
+    def __init__(self, blocks_per_multiprocessor: int, call: AttentionCall) -> None:
+        query, window = call.query, call.window
+        self.grid, self.window, self.depth = query, window, call.value.shape[3]
+        self.scale, self.normalize_keys = float(call.logit_scale), call.normalize == "key"
+        self.query, self.key, self.value = map(gpu.as_rows, (query, call.key, call.value))
+        self.active = None if call.active is None else gpu.as_bytes(call.active)
         self.extra_key: tuple[Tensor | None, int, int] = (None, 0, 0)
         self.extra_value: tuple[Tensor | None, int, int] = (None, 0, 0)
         self.extra_bias = self.partials = self.log_totals = None
-        self.extras, self.splits = 0, 1
+        self.extras, self.splits = call.extras, 1
         batch, cells = self.query[0].shape[:2]
-        if extra_key is not None and extra_value is not None and extra_key.shape[1]:
-            self.extras = extra_key.shape[1]
-            self.extra_key, self.extra_value = gpu.as_rows(extra_key), gpu.as_rows(extra_value)
-            bias = query.new_zeros(batch, self.extras) if extra_bias is None else extra_bias
+        if call.extra_key is not None and call.extra_value is not None and self.extras:
+            self.extra_key, self.extra_value = gpu.as_rows(call.extra_key), gpu.as_rows(call.extra_value)
+            bias = query.new_zeros(batch, self.extras) if call.extra_bias is None else call.extra_bias
             self.extra_bias = bias.float().contiguous()
             room = gpu.card_of(query.device).multiprocessors * blocks_per_multiprocessor
             keys = self.extras + min((gpu.TILE + window - 1) ** 2, cells)

@@ -5,53 +5,43 @@ since counting them would stall the device and break CUDA graphs.
 """
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gis_engine.ops.attention.definition import logit_scale
+from gis_engine.ops.attention.call import AttentionCall
 from gis_engine.ops.precision import matmul_dtype, sum_dtype
 from gis_engine.ops.windows import ROW_STEP, Windows, repeat_last, windows_of
 
 Extras = tuple[Tensor, Tensor, Tensor]  # keys [M, C], values [M, D], bias [M]
 
 
-def run(
-    result: Tensor,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    window: int,
-    scale: float | None,
-    normalize: str,
-    extra_key: Tensor | None,
-    extra_value: Tensor | None,
-    extra_bias: Tensor | None,
-    active: Tensor | None,
-) -> None:
-    windows, scale = windows_of(query, window), logit_scale(query, scale)
+def run(result: Tensor, *arguments: Any) -> None:
+    call = AttentionCall(*arguments)
+    windows, scale = windows_of(call.query, call.window), call.logit_scale
     # Unscaled logits are large, and bf16 would round away the differences that the softmax rests on.
-    dtype = matmul_dtype(query) if normalize == "query" else sum_dtype(query)
+    dtype = matmul_dtype(call.query) if call.normalize == "query" else sum_dtype(call.query)
     for image, out in enumerate(result.flatten(1, 2)):
         cells = None
-        if active is not None and active.is_cpu:
-            cells = active[image].flatten().nonzero()[:, 0]
+        if call.active is not None and call.active.is_cpu:
+            cells = call.active[image].flatten().nonzero()[:, 0]
             if not len(cells):
                 continue
-        queries, keys, values = (grid[image].flatten(0, 1).to(dtype) for grid in (query, key, value))
-        if normalize == "key":
+        queries, keys, values = (grid[image].flatten(0, 1).to(dtype) for grid in (call.query, call.key, call.value))
+        if call.normalize == "key":
             out.copy_(_spread(windows, queries, keys, values, scale))
             continue
         extras = None
-        if extra_key is not None and extra_value is not None:
-            bias = extra_key.new_zeros(extra_key.shape[1]) if extra_bias is None else extra_bias[image]
-            extras = _used(extra_key[image].to(dtype), extra_value[image].to(dtype), bias)
+        if call.extra_key is not None and call.extra_value is not None:
+            bias = call.extra_key.new_zeros(call.extras) if call.extra_bias is None else call.extra_bias[image]
+            extras = _used(call.extra_key[image].to(dtype), call.extra_value[image].to(dtype), bias)
         for rows, products in windows.products(queries, keys, cells):
             attended = _attend(windows, rows, products, queries, values, extras, scale)
             out.index_copy_(0, rows, attended.to(out.dtype))
-    if active is not None:
-        result.masked_fill_(~active[..., None], 0)
+    if call.active is not None:
+        result.masked_fill_(~call.active[..., None], 0)
 
 
 def _used(keys: Tensor, values: Tensor, bias: Tensor) -> Extras | None:

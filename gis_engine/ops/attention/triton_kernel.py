@@ -11,7 +11,8 @@ import triton.language as tl
 from torch import Tensor
 
 from gis_engine.ops import gpu
-from gis_engine.ops.attention.plan import Plan
+from gis_engine.ops.attention.call import AttentionCall
+from gis_engine.ops.attention.plan import LaunchPlan
 from gis_engine.ops.triton_parts import (
     CENTERS,
     LOG2_E,
@@ -33,7 +34,7 @@ MERGED_CELLS, MERGED_DEPTH = 8, 32
 
 
 def run(result: Tensor, *arguments: Any) -> None:
-    plan = Plan(BLOCKS_PER_MULTIPROCESSOR, *arguments)
+    plan = LaunchPlan(BLOCKS_PER_MULTIPROCESSOR, AttentionCall(*arguments))
     batch, height, width, depth = result.shape
     sizes = block_sizes(plan.grid, depth)
     depth_blocks = gpu.count_blocks(depth, sizes["DEPTH_BLOCK"])

@@ -1,4 +1,4 @@
-"""Linear layers and convolutions with int8 products.
+"""Linear layers and convolutions with int8 matmuls.
 
 Weights have one scale for each output. Inputs are quantised as they come, so nothing is calibrated.
 """
@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gis_engine.ops.cpu.library import Library
+from gis_engine.ops.cpu.bindings import Library, address
 
 _ACTIVATIONS = ("none", "relu", "gelu")
 
@@ -48,9 +48,11 @@ class Int8Layer:
             leading[-1] //= 4
         out = x.new_empty((*leading, (then or self).outputs))
         if out.numel():
-            layers = self._address, then._address if then else None, *(norm or (None, None, 0.0))
-            tensors = x.contiguous(), _like(out, residual), out
-            self._library.call("linear", *layers, *tensors, x.numel() // inputs, int(pool))
+            gain, shift, eps = norm or (None, None, 0.0)
+            x, residual = x.contiguous(), _like(out, residual)
+            layers = self._address, then._address if then else None, address(gain), address(shift), eps
+            tensors = x.data_ptr(), address(residual), out.data_ptr()
+            self._library.linear(*layers, *tensors, x.numel() // inputs, pool, torch.get_num_threads())
         return out
 
     def convolve(self, x: Tensor, residual: Tensor | None, side: int, *geometry: int) -> Tensor:
@@ -60,11 +62,12 @@ class Int8Layer:
         stride, padding, dilation = geometry
         out_size = [(length + 2 * padding - dilation * (side - 1) - 1) // stride + 1 for length in size]
         out = x.new_empty((batch, *out_size, self.outputs))
-        x, residual, levels = x.contiguous(), _like(out, residual), torch.empty(x.shape[1:], dtype=torch.uint8)
+        x, residual, levels = x.contiguous(), _like(out, residual), x.new_empty(x.shape[1:], dtype=torch.uint8)
         sizes = *size, channels, side, *geometry
         for image in range(batch):
-            added = None if residual is None else residual[image]
-            self._library.call("convolve", self._address, x[image], levels, *sizes, added, out[image], *out_size)
+            source = x[image].data_ptr(), levels.data_ptr()
+            target = None if residual is None else residual[image].data_ptr(), out[image].data_ptr()
+            self._library.convolve(self._address, *source, *sizes, *target, *out_size, torch.get_num_threads())
         return out
 
 
