@@ -33,15 +33,15 @@ def spread(seconds):
     return {name: round(1e3 * kind(seconds) / CALLS_IN_A_RUN, 4) for name, kind in kinds.items()}
 
 
-def race(benchmark, ours, peers, rounds):
-    """Time `ours` and the named `peers` in turns, each straight after an untimed run of its own.
+def race(benchmark, ours, baselines, rounds):
+    """Time `ours` and the named `baselines` in turns, each straight after an untimed run of its own.
 
     Returns how many times faster ours is than each, and records everything in the benchmark.
     """
-    ours, runners = runner(ours), {name: runner(peer) for name, peer in peers.items()}
-    seconds = {name: [] for name in peers}
+    ours, runners = runner(ours), {name: runner(baseline) for name, baseline in baselines.items()}
+    seconds = {name: [] for name in baselines}
 
-    def run_peers():
+    def run_baselines():
         for name, run in runners.items():
             run()
             start = time.perf_counter()
@@ -49,11 +49,11 @@ def race(benchmark, ours, peers, rounds):
             seconds[name].append(time.perf_counter() - start)
         ours()
 
-    benchmark.pedantic(ours, setup=run_peers, rounds=rounds)
+    benchmark.pedantic(ours, setup=run_baselines, rounds=rounds)
     own = spread(benchmark.stats.stats.data)
     theirs = {name: spread(times) for name, times in seconds.items()}
     ratios = {name: round(times["median"] / own["median"], 2) for name, times in theirs.items()}
-    benchmark.extra_info.update(ms=own, peer_ms=theirs, ratios=ratios, torch=torch.__version__)
+    benchmark.extra_info.update(ms=own, baseline_ms=theirs, ratios=ratios, torch=torch.__version__)
     if DEVICE.type == "cuda":
         benchmark.extra_info["card"] = torch.cuda.get_device_name()
     return ratios
@@ -61,15 +61,15 @@ def race(benchmark, ours, peers, rounds):
 
 @cache
 def ceiling(dtype, side):
-    """The operations a second of torch's best square product of this type, here and now."""
+    """The operations a second of torch's best square matmul of this type, here and now."""
     left, right = (torch.randint(-3, 4, (side, side), device=DEVICE).to(dtype) for _ in range(2))
     run = runner(lambda: (int8_matmul if dtype == torch.int8 else torch.mm)(left, right.T))
     return 2 * side**3 * CALLS_IN_A_RUN / min(timeit.repeat(run, number=1, repeat=10))
 
 
-def record_rate(benchmark, products, dtype):
-    """`products` counts the multiplications that the definition needs, and none that a tile wastes."""
-    rate = 2 * products * CALLS_IN_A_RUN / benchmark.stats.stats.median
+def record_rate(benchmark, multiply_adds, dtype):
+    """`multiply_adds` counts those that the definition needs, and none that a tile wastes."""
+    rate = 2 * multiply_adds * CALLS_IN_A_RUN / benchmark.stats.stats.median
     best = ceiling(dtype, 64 if SMALL else 8192 if DEVICE.type == "cuda" else 2048)
     benchmark.extra_info.update(gops=round(rate / 1e9, 1), ceiling_gops=round(best / 1e9), share=round(rate / best, 3))
 

@@ -1,4 +1,4 @@
-"""The operations as one would first write them in torch: the peers of test_ops.py."""
+"""The operations as one would first write them in torch: the baselines of test_ops.py."""
 
 import math
 
@@ -10,17 +10,17 @@ WINDOW = 13
 
 
 def unfolded(grid):
-    """[B, H, W, C] -> [B, C, 169, cells]"""
+    """[B, H, W, C] -> [B, C, 169, tokens]"""
     return F.unfold(grid.permute(0, 3, 1, 2), WINDOW, padding=WINDOW // 2).unflatten(1, (-1, WINDOW**2))
 
 
 def columns(grid):
-    """[B, H, W, C] -> [B, C, 1, cells]"""
+    """[B, H, W, C] -> [B, C, 1, tokens]"""
     return grid.flatten(1, 2).mT.contiguous()[:, :, None]
 
 
 def window_softmax(centers, others):
-    """[B, 1, 169, cells]"""
+    """[B, 1, 169, tokens]"""
     logits = unfolded(others).mul_(columns(centers)).sum(1, keepdim=True) * centers.shape[3] ** -0.5
     return logits.masked_fill(unfolded(torch.ones_like(others[..., :1])) == 0, -math.inf).softmax(2)
 
@@ -46,7 +46,7 @@ def stored_transfer(source_key, target_key, value):
 
 
 def compiled_flex(grid, tile, block, compiler):
-    """flex_attention for grids like `grid`, with cells in tiles of `tile` and a mask in blocks of `block`.
+    """flex_attention for grids like `grid`, with tokens in tiles of `tile` and a mask in blocks of `block`.
 
     Tiles of one row are the usual order. Compact ones let it skip more, for the price of reordering.
     """
@@ -61,8 +61,8 @@ def compiled_flex(grid, tile, block, compiler):
         (py, px), (qy, qx) = place(p), place(q)
         return ((py - qy).abs() <= WINDOW // 2) & ((px - qx).abs() <= WINDOW // 2)
 
-    cells = height * width
-    mask = create_block_mask(near, None, None, cells, cells, device=grid.device, BLOCK_SIZE=block)
+    tokens = height * width
+    mask = create_block_mask(near, None, None, tokens, tokens, device=grid.device, BLOCK_SIZE=block)
     attend = torch.compile(flex_attention, dynamic=False, backend=compiler)
 
     def run(*grids):
@@ -74,7 +74,7 @@ def compiled_flex(grid, tile, block, compiler):
 
 
 def masked_attention(grid, extra_bias):
-    """scaled_dot_product_attention over all cells and extras, with the window as a mask made beforehand."""
+    """scaled_dot_product_attention over all tokens and extras, with the window as a mask made beforehand."""
     places = torch.cartesian_prod(*(torch.arange(size, device=grid.device) for size in grid.shape[1:3]))
     window = ((places[:, None] - places).abs().amax(2) <= WINDOW // 2).float().log()
     parts = [window.expand(len(grid), -1, -1), extra_bias[:, None].expand(-1, len(places), -1)]

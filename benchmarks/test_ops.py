@@ -1,6 +1,6 @@
 """The three operations beside their plain forms and compiled flex_attention, in one run, against targets.
 
-It uses the GPU if there is one. Every peer's result is first held against ours.
+It uses the GPU if there is one. Every baseline's result is first held against ours.
 """
 
 from functools import partial
@@ -16,8 +16,8 @@ from gis_engine.ops import global_transfer, local_distance, neighborhood_attenti
 
 ON_GPU = DEVICE.type == "cuda"
 GRID, CHANNELS = ((1, 32, 12), 16) if SMALL else ((1, 64, 108), 128)
-CELLS = GRID[1] * GRID[2]
-PAIRS = CELLS * 13**2
+TOKENS = GRID[1] * GRID[2]
+PAIRS = TOKENS * 13**2
 ROUNDS = 1 if SMALL else 30 if ON_GPU else 7
 OVER_UNFOLD, OVER_FLEX, LESS_MEMORY = 20 if ON_GPU else 10, 2, 10
 # Name: tile and block. A GPU's flex_attention wants blocks of 128.
@@ -32,9 +32,9 @@ def normal(request):
 
 @pytest.fixture(params=["triton", "cuda"] if ON_GPU else ["cpu", "portable"])
 def compete(request, benchmark):
-    def run(operation, arguments, peers, products, rounds=ROUNDS):
+    def run(operation, arguments, baselines, multiply_adds, rounds=ROUNDS):
         ours = partial(operation, *arguments, backend=request.param)
-        peers = {name: partial(peer, *arguments) for name, peer in peers.items()}
+        baselines = {name: partial(baseline, *arguments) for name, baseline in baselines.items()}
         try:
             result = ours()
         except BackendError as error:
@@ -42,12 +42,12 @@ def compete(request, benchmark):
                 raise
             pytest.skip(str(error))
         tolerance = 0.05 if result.dtype == torch.bfloat16 else 1e-3
-        for peer in peers.values():
-            torch.testing.assert_close(peer(), result, atol=tolerance, rtol=tolerance)
-        megabytes = {name: round(peak_bytes(run) / 1e6, 3) for name, run in {"ours": ours, **peers}.items()}
+        for baseline in baselines.values():
+            torch.testing.assert_close(baseline(), result, atol=tolerance, rtol=tolerance)
+        megabytes = {name: round(peak_bytes(run) / 1e6, 3) for name, run in {"ours": ours, **baselines}.items()}
         benchmark.extra_info["peak_mb"] = megabytes
-        ratios = race(benchmark, ours, peers, rounds)
-        record_rate(benchmark, products, result.dtype)
+        ratios = race(benchmark, ours, baselines, rounds)
+        record_rate(benchmark, multiply_adds, result.dtype)
         return ratios, megabytes
 
     return run
@@ -61,8 +61,8 @@ def test_attention(compete, normal):
     grids = [normal(*GRID, CHANNELS) for _ in range(3)]
     compiler = "eager" if SMALL else "inductor"
     flex = {name: plain_ops.compiled_flex(grids[0], *order, compiler) for name, order in FLEX_ORDERS.items()}
-    peers = {"unfold": plain_ops.unfold_attention, **flex}
-    ratios, _ = compete(neighborhood_attention, grids, peers, PAIRS * 2 * CHANNELS)
+    baselines = {"unfold": plain_ops.unfold_attention, **flex}
+    ratios, _ = compete(neighborhood_attention, grids, baselines, PAIRS * 2 * CHANNELS)
     assert meets(ratios["unfold"], OVER_UNFOLD) and meets(min(ratios[name] for name in flex), OVER_FLEX)
 
 
@@ -85,14 +85,14 @@ def test_transfer(compete, normal):
     """One object: 128 + 256 channels of values."""
     keys = [normal(*GRID, CHANNELS) * CHANNELS**-0.25 for _ in range(2)]
     arguments = [*keys, normal(*GRID, 3 * CHANNELS)]
-    peers = {"stored map": plain_ops.stored_transfer}
-    ratios, megabytes = compete(global_transfer, arguments, peers, CELLS**2 * 4 * CHANNELS)
+    baselines = {"stored map": plain_ops.stored_transfer}
+    ratios, megabytes = compete(global_transfer, arguments, baselines, TOKENS**2 * 4 * CHANNELS)
     assert meets(ratios["stored map"], 1) and meets(megabytes["stored map"] / megabytes["ours"], LESS_MEMORY)
 
 
 @pytest.mark.parametrize("objects", [1] if SMALL else [1, 3])
 def test_default_model_attention(compete, normal, objects):
-    """A blob and a lattice of active queries with 800 extra keys, beside masked dense attention of all."""
+    """A blob and strided active queries, with 800 extra keys, beside masked dense attention of all."""
     grid = (objects, 28, 56)
     grids = [normal(*grid, size) for size in (256, 256, 64)]
     extras = [normal(objects, 800, 256), normal(objects, 800, 64), normal(objects, 800).float()]
@@ -100,6 +100,6 @@ def test_default_model_attention(compete, normal, objects):
     active[:, ::4, ::4] = active[:, 3:18, 10:40] = True
     dense = plain_ops.masked_attention(grids[0], extras[2])
     arguments = [*grids, 13, None, "query", *extras, active]
-    products = int(active.sum()) * (13**2 + 800) * (256 + 64)
-    ratios, _ = compete(neighborhood_attention, arguments, {"masked sdpa": dense}, products, 5 * ROUNDS)
+    multiply_adds = int(active.sum()) * (13**2 + 800) * (256 + 64)
+    ratios, _ = compete(neighborhood_attention, arguments, {"masked sdpa": dense}, multiply_adds, 5 * ROUNDS)
     assert meets(ratios["masked sdpa"], 1)

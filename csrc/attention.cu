@@ -50,7 +50,7 @@ constexpr int shared_bytes(int channels, int depth) {
   return kOthers * sizeof(Key) + Multiplier<T>::bytes(channels) + Values<T>::bytes(depth);
 }
 
-// Which row each of a step's others comes from: first the halo's cells, then the extras.
+// Which row each of a step's others comes from: first the halo's tokens, then the extras.
 struct Step {
   const Attention& call;
   const Tile& tile;
@@ -65,7 +65,7 @@ struct Step {
   __device__ Rows values() const { return local ? call.value : call.extra_value; }
 
   __device__ int operator()(int index) const {
-    if (local) return tile.other(first + index).cell;
+    if (local) return tile.other(first + index).token;
     return first + index < call.extras ? first + index : kAbsent;
   }
 
@@ -74,7 +74,7 @@ struct Step {
     if (row == kAbsent) return {0, 0, -INFINITY};
     if (!local) return {0, 0, call.extra_bias[tile.image * call.extras + row] * kLog2E};
     const Place place = tile.other(first + index);
-    return {place.y, place.x, spread ? -call.log_totals[tile.image * tile.cells() + row] : 0.0f};
+    return {place.y, place.x, spread ? -call.log_totals[tile.image * tile.tokens() + row] : 0.0f};
   }
 };
 
@@ -92,8 +92,8 @@ __global__ void __launch_bounds__(kThreads, 2) attend(const Pass pass) {
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     centers[half] = tile.center(center_of(half));
-    wanted[half] = centers[half].cell != kAbsent &&
-                   (!call.active || call.active[tile.image * tile.cells() + centers[half].cell]);
+    wanted[half] = centers[half].token != kAbsent &&
+                   (!call.active || call.active[tile.image * tile.tokens() + centers[half].token]);
   }
   const bool busy = __syncthreads_or(wanted[0] || wanted[1]);
   const int steps = busy ? tile.halo_steps() + count_blocks(call.extras, kOthers) : 0;
@@ -157,8 +157,8 @@ __global__ void __launch_bounds__(kThreads, 2) attend(const Pass pass) {
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const float total = pass.spread ? 1.0f : row_sum(softmax[half].total);
-    if (centers[half].cell == kAbsent) continue;
-    const int64_t place = (tile.image * call.splits + split) * tile.cells() + centers[half].cell;
+    if (centers[half].token == kAbsent) continue;
+    const int64_t place = (tile.image * call.splits + split) * tile.tokens() + centers[half].token;
     if (call.log_totals && !pass.spread && first_channel == 0 && lane() % 4 == 0) {
       call.log_totals[place] = softmax[half].peak + log2f(total);
     }
@@ -180,25 +180,25 @@ __global__ void __launch_bounds__(kThreads, 2) attend(const Pass pass) {
   }
 }
 
-// The splits' results are themselves weighted by a softmax, of their log totals. A warp merges one cell.
+// The splits' results are themselves weighted by a softmax, of their log totals. A warp merges one token.
 template <typename T>
 __global__ void __launch_bounds__(kThreads) merge(const Attention call) {
-  const int cells = call.grid.height * call.grid.width, blocks = count_blocks(cells, kThreads / 32);
+  const int tokens = call.grid.height * call.grid.width, blocks = count_blocks(tokens, kThreads / 32);
   const int64_t image = blockIdx.x / blocks;
-  const int cell = blockIdx.x % blocks * (kThreads / 32) + thread() / 32;
+  const int token = blockIdx.x % blocks * (kThreads / 32) + thread() / 32;
   const int channel = blockIdx.y * 32 + lane();
-  if (cell >= cells || channel >= call.depth) return;
+  if (token >= tokens || channel >= call.depth) return;
   RunningSoftmax softmax;
   float sum = 0;
 #pragma unroll 4
   for (int split = 0; split < call.splits; ++split) {
-    const int64_t place = (image * call.splits + split) * cells + cell;
+    const int64_t place = (image * call.splits + split) * tokens + token;
     const float logit = call.log_totals[place];
     sum *= softmax.raise(logit);
     sum += softmax.weigh(logit) * call.partials[place * call.depth + channel];
   }
   const float out = softmax.total == 0 ? 0.0f : __fdividef(sum, softmax.total);
-  static_cast<T*>(call.result)[(image * cells + cell) * call.depth + channel] = T(out);
+  static_cast<T*>(call.result)[(image * tokens + token) * call.depth + channel] = T(out);
 }
 
 template <typename T>
@@ -228,8 +228,8 @@ const char* launch(const Attention& call, void* stream) {
     }
     if (const char* problem = start<T>({call, call.normalize_keys}, stream)) return problem;
     if (!call.extras) return nullptr;
-    const int cell_blocks = call.grid.batch * count_blocks(call.grid.height * call.grid.width, kThreads / 32);
-    return start_kernel(merge<T>, dim3(cell_blocks, count_blocks(call.depth, 32)), kThreads, 0, 0, stream, call);
+    const int token_blocks = call.grid.batch * count_blocks(call.grid.height * call.grid.width, kThreads / 32);
+    return start_kernel(merge<T>, dim3(token_blocks, count_blocks(call.depth, 32)), kThreads, 0, 0, stream, call);
   });
 }
 

@@ -1,6 +1,6 @@
-// The local distance: out[k, p] = tanh(min over object k's cells q in p's window of |t[p] - n[q]|^2 / 2).
+// The local distance: out[k, p] = tanh(min over object k's tokens q in p's window of |t[p] - n[q]|^2 / 2).
 //
-// |t - n|^2 = |t|^2 + |n|^2 - 2 t . n, so one product of a tile with its halo serves every object.
+// |t - n|^2 = |t|^2 + |n|^2 - 2 t . n, so one matmul of a tile with its halo serves every object.
 // Products of halves are exact in fp32, where all three terms are summed.
 #include <cmath>
 
@@ -30,23 +30,23 @@ __global__ void __launch_bounds__(kThreads, 2) least_distance(const Distance cal
   const Multiplier<T> multiplier(reinterpret_cast<char*>(neighbors + kOthers), tile, call.target,
                                  call.grid.channels);
   const int first_object = blockIdx.y * kObjects, objects = min(call.objects - first_object, kObjects);
-  const int64_t planes = (tile.image * call.objects + first_object) * tile.cells();
+  const int64_t planes = (tile.image * call.objects + first_object) * tile.tokens();
 
-  const auto objects_at = [&](int cell) {
+  const auto objects_at = [&](int token) {
     unsigned bits = 0;
 #pragma unroll
     for (int k = 0; k < kObjects; ++k) {
-      if (k < objects && cell != kAbsent && call.mask[planes + k * tile.cells() + cell]) bits |= 1u << k;
+      if (k < objects && token != kAbsent && call.mask[planes + k * tile.tokens() + token]) bits |= 1u << k;
     }
     return bits;
   };
   const auto sources_of = [&](int step) {
-    return [&tile, step](int index) { return tile.other(step * kOthers + index).cell; };
+    return [&tile, step](int index) { return tile.other(step * kOthers + index).token; };
   };
 
   unsigned found = 0;
-  for (int index = thread(); index < tile.halo_cells; index += kThreads) {
-    found |= objects_at(tile.other(index).cell);
+  for (int index = thread(); index < tile.halo_tokens; index += kThreads) {
+    found |= objects_at(tile.other(index).token);
   }
   const int steps = __syncthreads_or(found) ? tile.halo_steps() : 0;
 
@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kThreads, 2) least_distance(const Distance cal
   if (steps) multiplier.fetch(call.neighbor, sources_of(0), true);
   for (int step = 0; step < steps; ++step) {
     const Place place = tile.other(step * kOthers + thread() / 4);
-    Neighbor mine = {place.y, place.x, objects_at(place.cell), 0};
+    Neighbor mine = {place.y, place.x, objects_at(place.token), 0};
     wait_for_copies();
     __syncthreads();  // the features have arrived, and the last neighbours are done with
 
@@ -95,8 +95,8 @@ __global__ void __launch_bounds__(kThreads, 2) least_distance(const Distance cal
 #pragma unroll
     for (int k = 0; k < kObjects; ++k) {
       const float squared = length + across_row(least[k][half], [](float a, float b) { return fminf(a, b); });
-      if (k < objects && centers[half].cell != kAbsent && lane() % 4 == 0) {
-        static_cast<T*>(call.result)[planes + k * tile.cells() + centers[half].cell] =
+      if (k < objects && centers[half].token != kAbsent && lane() % 4 == 0) {
+        static_cast<T*>(call.result)[planes + k * tile.tokens() + centers[half].token] =
             T(tanhf(fmaxf(squared, 0.0f) / 2));
       }
     }

@@ -8,14 +8,14 @@ namespace gis {
 
 enum class Dtype { float32, float16, bfloat16 };
 
-// Features are [batch, height, width, channels]; the window is 2 * radius + 1 cells wide.
-// All sizes but the radius are positive, and an image has fewer than 2^31 cells.
+// Features are [batch, height, width, channels]; the window is 2 * radius + 1 tokens wide.
+// All sizes but the radius are positive, and an image has fewer than 2^31 tokens.
 struct Grid {
   Dtype dtype;
   int batch, height, width, channels, radius;
 };
 
-// A block of threads owns kTile x kTile cells.
+// A block of threads owns kTile x kTile tokens.
 constexpr int kTile = 8;
 
 inline unsigned count_tiles(const Grid& grid) {

@@ -1,4 +1,4 @@
-// Rows of features in shared memory, and a warp's products with them.
+// Rows of features in shared memory, and a warp's matmuls with them.
 #pragma once
 
 #include "tile.cuh"
@@ -78,7 +78,7 @@ struct Slab {
   }
 };
 
-// The products of a tile's centres with each step's others. Centres whose channels fit in one slab stay in
+// The dot products of a tile's centres with each step's others. Centres whose channels fit in one slab stay in
 // shared memory; wider ones pass through it a slab at a time, in every step.
 template <typename T>
 struct Multiplier {
@@ -101,7 +101,7 @@ struct Multiplier {
   template <typename SourceOf>
   __device__ void fetch(const Rows& rows, SourceOf source_of, bool first_step, int first = 0) const {
     if (first_step || centers.width < centers.channels) {
-      centers.fetch(center_rows, tile.image, first, [&](int index) { return tile.center(index).cell; });
+      centers.fetch(center_rows, tile.image, first, [&](int index) { return tile.center(index).token; });
     }
     others.fetch(rows, tile.image, first, source_of);
   }

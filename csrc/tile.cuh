@@ -50,14 +50,14 @@ __device__ inline float row_sum(float value) {
 
 // A place on the grid, and its row-major index or kAbsent.
 struct Place {
-  int y, x, cell;
+  int y, x, token;
 };
 
 struct Tile {
   int height, width, radius;
   int64_t image;
   int top, left;
-  int halo_top, halo_left, halo_width, halo_cells;  // the halo is clipped to the grid
+  int halo_top, halo_left, halo_width, halo_tokens;  // the halo is clipped to the grid
 
   __device__ explicit Tile(const Grid& grid) : height(grid.height), width(grid.width), radius(grid.radius) {
     const int across = count_blocks(width, kTile), down = count_blocks(height, kTile), tile = blockIdx.x;
@@ -67,11 +67,11 @@ struct Tile {
     halo_top = max(top - radius, 0);
     halo_left = max(left - radius, 0);
     halo_width = min(left + kTile + radius, width) - halo_left;
-    halo_cells = (min(top + kTile + radius, height) - halo_top) * halo_width;
+    halo_tokens = (min(top + kTile + radius, height) - halo_top) * halo_width;
   }
 
-  __device__ int cells() const { return height * width; }
-  __device__ int halo_steps() const { return count_blocks(halo_cells, kOthers); }
+  __device__ int tokens() const { return height * width; }
+  __device__ int halo_steps() const { return count_blocks(halo_tokens, kOthers); }
 
   __device__ Place center(int index) const {
     const int y = top + index / kTile, x = left + index % kTile;
@@ -80,7 +80,7 @@ struct Tile {
 
   __device__ Place other(int index) const {
     const int y = halo_top + index / halo_width, x = halo_left + index % halo_width;
-    return {y, x, index < halo_cells ? y * width + x : kAbsent};
+    return {y, x, index < halo_tokens ? y * width + x : kAbsent};
   }
 
   __device__ bool near(const Place& center, int y, int x) const {

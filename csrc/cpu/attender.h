@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-#include "product.h"
+#include "matmul.h"
 
 namespace gis {
 
@@ -83,7 +83,7 @@ class Attender {
   void absorb() {
     const int count = key_count_, vectors = count_parts(query_count_, LANES);
     const int words = count_parts(count, ELEMENTS_IN_WORD);
-    Product<ElementProduct>{key_rows_, queries_, VECTORS, steps_, logits_[0], VECTORS}.run(count, vectors);
+    Matmul<ElementMatmul>{key_rows_, queries_, VECTORS, steps_, logits_[0], VECTORS}.run(count, vectors);
     for (int v = 0; v < vectors; ++v) weigh(v, count, words);
     for (int word = 0; word < words; ++word) {
       // A lone last key is paired with itself, at no weight.
@@ -95,13 +95,13 @@ class Attender {
     }
     const void* weights[MOST_QUERIES];
     for (int q = 0; q < query_count_; ++q) weights[q] = reinterpret_cast<const float*>(logits_) + q;
-    Product<ElementProduct, MOST_QUERIES>{weights, values_, depth_vectors_, words, totals_, depth_vectors_, begun_}.run(
+    Matmul<ElementMatmul, MOST_QUERIES>{weights, values_, depth_vectors_, words, totals_, depth_vectors_, begun_}.run(
         query_count_, depth_vectors_);
     key_count_ = 0;
     begun_ = true;
   }
 
-  // Turns one vector's products into weights, in place, and brings its earlier sums to the new peak.
+  // Turns one vector's dot products into weights, in place, and brings its earlier sums to the new peak.
   void weigh(int v, int count, int words) {
     const Floats hidden = splat(-std::numeric_limits<float>::infinity());
     const Ints ys = ys_[v], xs = xs_[v];
@@ -122,7 +122,7 @@ class Attender {
     logits_[count][v] = hidden;
     const auto weight = [&](Floats logit) {
       const Floats power = power_of_two((logit - peak) * LOG2_E);
-      // Cut to what the product will see, so that the weights still sum to 1.
+      // Cut to what the matmul will see, so that the weights still sum to 1.
       return ELEMENTS_IN_WORD == 2 ? Floats(Ints(power) & ~0xffff) : power;
     };
     Floats sum{};

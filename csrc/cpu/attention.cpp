@@ -1,4 +1,4 @@
-// Attention over all keys, and over each cell's window. Neither stores its logits.
+// Attention over all keys, and over each token's window. Neither stores its logits.
 #include "attender.h"
 
 namespace gis {
@@ -67,46 +67,46 @@ GIS_ENTRY void gis_attend_nearby(const Element* query, int64_t query_image, int6
   const Rows queries{query, query_image, query_row}, keys{key, key_image, key_row};
   const Rows values{value, value_image, value_row};
   const int64_t area = height * width;
-  // The active cells, band by band and column by column, to and fro; and where each group of them starts.
-  std::vector<int64_t> cells, starts;
+  // The active tokens, band by band and column by column, to and fro; and where each group of them starts.
+  std::vector<int64_t> tokens, starts;
   for (int64_t image = 0; image < images; ++image) {
-    const size_t first = cells.size();
+    const size_t first = tokens.size();
     for (int64_t top = 0; top < height; top += BAND) {
       for (int64_t column = 0; column < width; ++column) {
         for (int64_t y = top; y < std::min(top + BAND, height); ++y) {
-          const int64_t cell = image * area + y * width + (top / BAND % 2 ? width - 1 - column : column);
-          if (active && !active[cell]) {
-            std::fill_n(out + cell * depth, depth, Element{});
+          const int64_t token = image * area + y * width + (top / BAND % 2 ? width - 1 - column : column);
+          if (active && !active[token]) {
+            std::fill_n(out + token * depth, depth, Element{});
             continue;
           }
-          if ((cells.size() - first) % GROUP == 0) starts.push_back(cells.size());
-          cells.push_back(cell);
+          if ((tokens.size() - first) % GROUP == 0) starts.push_back(tokens.size());
+          tokens.push_back(token);
         }
       }
     }
   }
   const int64_t groups = starts.size();
-  starts.push_back(cells.size());
+  starts.push_back(tokens.size());
 #pragma omp parallel num_threads(threads)
   {
     Attender attender(channels, depth, scale, radius);
 #pragma omp for schedule(dynamic)
     for (int64_t group = 0; group < groups; ++group) {
-      const int64_t image = cells[starts[group]] / area;
+      const int64_t image = tokens[starts[group]] / area;
       struct Place {
         int64_t x, y;
       } places[GROUP];
       int count = 0;
       int64_t top = height, bottom = 0;
       for (int64_t i = starts[group]; i < starts[group + 1]; ++i) {
-        const int64_t cell = cells[i] % area, y = cell / width, x = cell % width;
-        attender.add_query(queries.at(image, cell), out + cells[i] * depth, y, x);
+        const int64_t token = tokens[i] % area, y = token / width, x = token % width;
+        attender.add_query(queries.at(image, token), out + tokens[i] * depth, y, x);
         places[count++] = {x, y};
         top = std::min(top, y);
         bottom = std::max(bottom, y);
       }
       std::sort(places, places + count, [](Place a, Place b) { return a.x < b.x; });
-      // Each cell of the windows' union, once.
+      // Each token of the windows' union, once.
       for (int64_t y = std::max<int64_t>(top - radius, 0); y <= std::min(bottom + radius, height - 1); ++y) {
         int64_t x = 0;
         for (int i = 0; i < count; ++i) {

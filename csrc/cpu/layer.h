@@ -1,7 +1,7 @@
 // A layer with int8 weights, applied to a block of quantised rows.
 #pragma once
 
-#include "product.h"
+#include "matmul.h"
 #include "rows.h"
 
 namespace gis {
@@ -48,18 +48,18 @@ struct Block {
     for (int first = 0; first < layer.outputs; first += PANEL) {
       const int vectors = std::min<int>(PANEL, layer.outputs - first) / LANES;
       const Ints* panel = layer.weights + int64_t{first} / LANES * steps;
-      Product<ByteProduct>{bytes, panel, TILE_VECTORS, steps, sums[0], TILE_VECTORS}.run(count, vectors);
+      Matmul<ByteMatmul>{bytes, panel, TILE_VECTORS, steps, sums[0], TILE_VECTORS}.run(count, vectors);
       for (int v = 0; v < vectors; ++v) {
         const int column = first + v * LANES;
         const Floats step = load(layer.steps + column), total = load(layer.totals + column);
         const Floats bias = load(layer.bias + column);
-        const auto product = [&](int r) {
+        const auto dot = [&](int r) {
           return (__builtin_convertvector(sums[r][v], Floats) - levels[r].zero * total) * levels[r].step;
         };
 #pragma GCC unroll 4
         for (int r = 0; r < count; r += POOL) {
-          Floats y = product(r);
-          for (int other = 1; other < POOL; ++other) y = larger(y, product(r + other));
+          Floats y = dot(r);
+          for (int other = 1; other < POOL; ++other) y = larger(y, dot(r + other));
           y = y * step + bias;
           const int64_t place = r / POOL * layer.outputs + column;
           if (residual) y += load(residual + place);

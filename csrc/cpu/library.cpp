@@ -1,5 +1,5 @@
 // What Python asks before it calls a kernel.
-#include "product.h"
+#include "matmul.h"
 
 // Built for any x86 CPU, since it runs on those that lack the library's instructions.
 GIS_ENTRY __attribute__((target("arch=x86-64"))) int gis_runs_here() {

@@ -41,7 +41,7 @@ struct Levels {
   float step, zero;
 
   static Levels between(float least, float most) {
-    const float step = std::max((most - least) / ByteProduct::TOP, 1e-30f);
+    const float step = std::max((most - least) / ByteMatmul::TOP, 1e-30f);
     return {step, std::nearbyint(-least / step)};
   }
 
@@ -52,7 +52,7 @@ struct Levels {
     const float scale = 1 / step, offset = zero;
     for (int64_t i = 0; i < length; i += LANES) {
       const Floats level = load(values + i) * scale + offset;
-      store_bytes(bytes + i, smaller(larger(level, Floats{}), splat(ByteProduct::TOP)));
+      store_bytes(bytes + i, smaller(larger(level, Floats{}), splat(ByteMatmul::TOP)));
     }
   }
 };

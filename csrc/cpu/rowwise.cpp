@@ -11,7 +11,7 @@ GIS_ENTRY void gis_normalise(const Element* x, const Element* gain, const Elemen
   for (int64_t row = 0; row < rows; ++row) normalise(x + row * length, length, gain, shift, eps, out + row * length);
 }
 
-// Turns each pair of channels that lie half a row apart, in place. `turns` is [turn_rows][2][length], and repeats.
+// RoPE, in place, on pairs of channels that lie half a row apart. `turns` is [turn_rows][2][length], and repeats.
 GIS_ENTRY void gis_rotate(Element* x, int64_t stride, const Element* turns, int64_t turn_rows, int64_t rows,
                           int64_t length, int64_t threads) {
   const int64_t half = length / 2;

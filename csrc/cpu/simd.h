@@ -84,8 +84,8 @@ inline float across(Floats values) {
 #endif
 }
 
-// Each kind of product sums the values that share a 32-bit word, lane by lane.
-struct ElementProduct {
+// Each kind of matmul sums the values that share a 32-bit word, lane by lane.
+struct ElementMatmul {
   using Sums = Floats;
   static Floats add(Floats sums, Ints left, Ints right) {
 #ifdef __AVX512BF16__
@@ -97,7 +97,7 @@ struct ElementProduct {
 };
 
 // Unsigned bytes on the left, signed ones on the right.
-struct ByteProduct {
+struct ByteMatmul {
   using Sums = Ints;
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
   static constexpr float TOP = 255;

@@ -75,9 +75,9 @@ struct NeighborhoodAttention {
   // The log totals, then the partial results. A smaller call may be split further, but never past kMostBlocks.
   size_t workspace(const DynamicPluginTensorDesc* in, int count) const {
     const auto& d = in[2].max.d;
-    const int64_t cells = d[0] * d[1] * d[2];
-    if (!has_extras(count)) return normalize_keys ? cells * sizeof(float) : 0;
-    return std::max<int64_t>(cells, kMostBlocks * kTile * kTile) * (1 + d[3]) * sizeof(float);
+    const int64_t tokens = d[0] * d[1] * d[2];
+    if (!has_extras(count)) return normalize_keys ? tokens * sizeof(float) : 0;
+    return std::max<int64_t>(tokens, kMostBlocks * kTile * kTile) * (1 + d[3]) * sizeof(float);
   }
 
   const char* launch(const PluginTensorDesc* in, int count, const void* const* data, void* result, void* scratch,

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-TILE = 8  # a block of threads owns TILE x TILE cells
+TILE = 8  # a block of threads owns TILE x TILE tokens
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class Body:
         array = np.asarray(value)
         return self.Constant(value=numpy_helper.from_array(array.astype("f4") if array.dtype.kind == "f" else array))
 
-    def products(self, left: str, right: str) -> str:
+    def dot_products(self, left: str, right: str) -> str:
         """`[B, T, n, C]` and `[B, T, m, C]` -> `[B, T, n, m]`."""
         return self.MatMul(left, self.Transpose(right, perm=[0, 1, 3, 2]))
 
@@ -49,12 +49,12 @@ class Body:
 
 
 class Tiling:
-    """A grid as T tiles of n cells, each with the halo of m cells that its windows cover."""
+    """A grid as T tiles of n tokens, each with the halo of m tokens that its windows cover."""
 
     def __init__(self, body: Body, height: int, width: int, window: int) -> None:
         self._body, self._height, self._width = body, height, width
         self._windows = windows = Windows(height, width, window, torch.device("cpu"), TILE)
-        self.halo_cells = windows.halos.shape[1]
+        self.halo_tokens = windows.halos.shape[1]
         self._tiles, self._halos = (body.constant(table.int().numpy()) for table in (windows.tiles, windows.halos))
         places = np.empty(height * width, np.int32)
         places[windows.tiles.flatten().numpy()] = np.arange(windows.tiles.numel())

@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def fitted_window(grid: Tensor, window: int) -> int:
-    """`window`, less the part that no cell of `grid` [B, H, W, C] could reach."""
+    """`window`, less the part that no token of `grid` [B, H, W, C] could reach."""
     return min(window, 2 * max(grid.shape[1], grid.shape[2], 1) - 1)
 
 

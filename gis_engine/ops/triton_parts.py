@@ -24,7 +24,7 @@ def block_sizes(features: Tensor, depth: int, widest: int = 256) -> dict[str, An
     """
     channels, size = features.shape[-1], features.element_size()
     # Only aligned halves reach the tensor cores without passing through registers: fp32 is split there into
-    # the operands of three TF32 products.
+    # the operands of three TF32 matmuls.
     direct = size == 2 and channels % 16 == 0
     channel_block = max(16, triton.next_power_of_2(channels))
     if not direct or channel_block > widest:
@@ -74,7 +74,7 @@ def multiply(
     other_present: tl.tensor,
     CHANNELS: tl.constexpr,
 ) -> tuple[tl.tensor, ...]:
-    """The products [centres, others] and the others' squared lengths, which cost nothing if unused.
+    """The dot products [centres, others] and the others' squared lengths, which cost nothing if unused.
 
     `centers` is the first block of channels. Where that is not all of them, the centres are read again.
     """
@@ -119,7 +119,7 @@ def add_values(
 
 @triton.jit
 def locate_tile(height: int, width: int) -> tuple[tl.tensor, ...]:
-    """This program's image and corner, then its cells' rows and columns and which of them exist."""
+    """This program's image and corner, then its tokens' rows and columns and which of them exist."""
     across, down = tl.cdiv(width, TILE), tl.cdiv(height, TILE)
     tile = tl.program_id(0)
     top, left = tile // across % down * TILE, tile % across * TILE

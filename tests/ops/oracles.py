@@ -1,4 +1,4 @@
-"""The operations in fp64 on whole cells-by-cells maps. They share no code or method with the package."""
+"""The operations in fp64 on whole tokens-by-tokens maps. They share no code or method with the package."""
 
 import math
 

@@ -44,7 +44,7 @@ FAULTS = {
     global_transfer: [
         ({"target_key": GRID[..., :4]}, "target_key must have shape [2, H, W, 8]"),
         ({"value": GRID[:, :1]}, "value must have shape [2, 3, 4, D]"),
-        ({"source_key": GRID[:, :0], "value": GRID[:, :0]}, "source_key has no cells"),
+        ({"source_key": GRID[:, :0], "value": GRID[:, :0]}, "source_key has no tokens"),
     ],
 }
 

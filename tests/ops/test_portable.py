@@ -61,7 +61,7 @@ def test_work_grows_with_the_window_not_the_grid():
     assert cost(96) == pytest.approx(4 * cost(48), rel=0.05)
 
 
-def test_idle_queries_and_unused_slots_cost_no_products():
+def test_idle_queries_and_unused_slots_cost_no_matmuls():
     def cost(share, unused):
         return flops(attention.run, ATTENTION, attention_arguments(Inputs(), (1, 40, 40), share, unused))
 
@@ -70,7 +70,7 @@ def test_idle_queries_and_unused_slots_cost_no_products():
     assert cost(1, 0.9) < 0.6 * cost(1, 0)
 
 
-def test_tiles_far_from_every_object_cost_no_products():
+def test_tiles_far_from_every_object_cost_no_matmuls():
     grid, mask = torch.zeros(1, 64, 64, 8), torch.zeros(1, 3, 64, 64, dtype=torch.bool)
     assert flops(distance.run, DISTANCE, (grid, grid, mask, 13)) == 0
     mask[0, 0, 30, 30] = True

@@ -116,17 +116,17 @@ def test_flex_attention_agrees(grid):
     inputs, (height, width) = Inputs(), grid
     grids = [inputs.normal(2, *grid, 16) for _ in range(3)]
     extras, bias = [inputs.normal(2, 9, 16) for _ in range(2)], inputs.bias(2, 9, unused=0.3)
-    cells = height * width
+    tokens = height * width
 
     def seen(image, head, p, q):
-        return (q >= cells) | (((p // width - q // width).abs() <= 6) & ((p % width - q % width).abs() <= 6))
+        return (q >= tokens) | (((p // width - q // width).abs() <= 6) & ((p % width - q % width).abs() <= 6))
 
-    biases = torch.cat([torch.zeros(2, cells), bias], 1)
+    biases = torch.cat([torch.zeros(2, tokens), bias], 1)
     keys, values = (torch.cat([grid.flatten(1, 2), extra], 1) for grid, extra in zip(grids[1:], extras, strict=True))
     expected = flex_attention(
         *(rows[:, None] for rows in (grids[0].flatten(1, 2), keys, values)),
         score_mod=lambda score, image, head, p, q: score + biases[image, q],
-        block_mask=create_block_mask(seen, None, None, cells, cells + 9, device="cpu"),
+        block_mask=create_block_mask(seen, None, None, tokens, tokens + 9, device="cpu"),
     ).view(grids[2].shape)
     arguments = (*grids, 13, None, "query", *extras, bias)
     torch.testing.assert_close(neighborhood_attention(*arguments), expected)

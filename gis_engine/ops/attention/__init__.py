@@ -1,4 +1,4 @@
-"""Attention within a window around each cell."""
+"""Attention within a window around each token."""
 
 import math
 from typing import Any
@@ -27,17 +27,17 @@ def neighborhood_attention(
     active: Tensor | None = None,
     backend: str | None = None,
 ) -> Tensor:
-    """Let each cell attend to the `window` x `window` cells around it, clipped at the border.
+    """Let each token attend to the `window` x `window` tokens around it, clipped at the border.
 
     Args:
         query, key: [B, H, W, C].
         value: [B, H, W, D].
         scale: multiplies query . key; C ** -0.5 by default.
         normalize: "query" for the usual softmax over each query's keys; "key" for a softmax over each
-            key's queries, so that every cell spreads a total of 1 over its window.
+            key's queries, so that every token spreads a total of 1 over its window.
         extra_key, extra_value: [B, M, C] and [B, M, D], seen by every query in the same softmax.
         extra_bias: [B, M], added to the extra keys' logits; -inf marks an unused slot. It may be fp32.
-        active: bool [B, H, W]. The other cells' results are zero.
+        active: bool [B, H, W]. The other tokens' results are zero.
         backend: "triton", "cuda", "cpu" or "portable"; by default the first that can run.
 
     Returns:

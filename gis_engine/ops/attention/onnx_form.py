@@ -1,4 +1,4 @@
-"""Neighbourhood attention in standard ONNX nodes: products of tiles with their halos."""
+"""Neighbourhood attention in standard ONNX nodes: matmuls of tiles with their halos."""
 
 from gis_engine.ops.onnx_forms import FLOAT, Body, Tiling
 
@@ -17,7 +17,7 @@ def build(
 
 
 def _logits(body: Body, left: str, right: str, scale: float) -> str:
-    products = body.Cast(body.products(left, right), to=FLOAT)
+    products = body.Cast(body.dot_products(left, right), to=FLOAT)
     return products if scale == 1 else body.Mul(products, scale)
 
 
@@ -29,7 +29,9 @@ def _attend(body: Body, tiling: Tiling, dtype: int, scale: float, has_extras: bo
     far = _logits(body, queries, body.Unsqueeze("extra_key", [1]), scale)
     far = body.Add(far, body.Unsqueeze("extra_bias", [1, 2]))
     shares = body.Cast(body.Softmax(body.Concat(near, far, axis=3), axis=3), to=dtype)
-    near, far = (body.Slice(shares, [a], [b], [3]) for a, b in ((0, tiling.halo_cells), (tiling.halo_cells, 2**31 - 1)))
+    near, far = (
+        body.Slice(shares, [a], [b], [3]) for a, b in ((0, tiling.halo_tokens), (tiling.halo_tokens, 2**31 - 1))
+    )
     return body.Add(body.MatMul(near, values), body.MatMul(far, body.Unsqueeze("extra_value", [1])))
 
 

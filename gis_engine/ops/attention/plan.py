@@ -27,14 +27,14 @@ class LaunchPlan:
         self.extra_value: tuple[Tensor | None, int, int] = (None, 0, 0)
         self.extra_bias = self.partials = self.log_totals = None
         self.extras, self.splits = call.extras, 1
-        batch, cells = self.query[0].shape[:2]
+        batch, tokens = self.query[0].shape[:2]
         if call.extra_key is not None and call.extra_value is not None and self.extras:
             self.extra_key, self.extra_value = gpu.as_rows(call.extra_key), gpu.as_rows(call.extra_value)
             bias = query.new_zeros(batch, self.extras) if call.extra_bias is None else call.extra_bias
             self.extra_bias = bias.float().contiguous()
             room = gpu.card_of(query.device).multiprocessors * blocks_per_multiprocessor
-            keys = self.extras + min((gpu.TILE + window - 1) ** 2, cells)
+            keys = self.extras + min((gpu.TILE + window - 1) ** 2, tokens)
             self.splits = max(1, min(room // gpu.count_tiles(query), keys // FEWEST_KEYS_IN_SPLIT, MOST_SPLITS))
-            self.partials = query.new_empty((batch, self.splits, cells, self.depth), dtype=torch.float32)
+            self.partials = query.new_empty((batch, self.splits, tokens, self.depth), dtype=torch.float32)
         if self.extras or self.normalize_keys:
-            self.log_totals = query.new_empty((batch, self.splits, cells), dtype=torch.float32)
+            self.log_totals = query.new_empty((batch, self.splits, tokens), dtype=torch.float32)

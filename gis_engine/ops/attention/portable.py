@@ -1,6 +1,6 @@
 """Neighbourhood attention from stock torch operations: the CPU's path, and a GPU's last resort.
 
-On the CPU, idle queries and unused extra slots are dropped before any product. Elsewhere they are masked,
+On the CPU, idle queries and unused extra slots are dropped before any matmul. Elsewhere they are masked,
 since counting them would stall the device and break CUDA graphs.
 """
 
@@ -24,10 +24,10 @@ def run(result: Tensor, *arguments: Any) -> None:
     # Unscaled logits are large, and bf16 would round away the differences that the softmax rests on.
     dtype = matmul_dtype(call.query) if call.normalize == "query" else sum_dtype(call.query)
     for image, out in enumerate(result.flatten(1, 2)):
-        cells = None
+        tokens = None
         if call.active is not None and call.active.is_cpu:
-            cells = call.active[image].flatten().nonzero()[:, 0]
-            if not len(cells):
+            tokens = call.active[image].flatten().nonzero()[:, 0]
+            if not len(tokens):
                 continue
         queries, keys, values = (grid[image].flatten(0, 1).to(dtype) for grid in (call.query, call.key, call.value))
         if call.normalize == "key":
@@ -37,7 +37,7 @@ def run(result: Tensor, *arguments: Any) -> None:
         if call.extra_key is not None and call.extra_value is not None:
             bias = call.extra_key.new_zeros(call.extras) if call.extra_bias is None else call.extra_bias[image]
             extras = _used(call.extra_key[image].to(dtype), call.extra_value[image].to(dtype), bias)
-        for rows, products in windows.products(queries, keys, cells):
+        for rows, products in windows.dot_products(queries, keys, tokens):
             attended = _attend(windows, rows, products, queries, values, extras, scale)
             out.index_copy_(0, rows, attended.to(out.dtype))
     if call.active is not None:
@@ -63,38 +63,38 @@ def _logits(products: Tensor, bias: Tensor, scale: float) -> Tensor:
 
 def _attend(
     windows: Windows,
-    cells: Tensor,
+    tokens: Tensor,
     products: Tensor,
     queries: Tensor,
     values: Tensor,
     extras: Extras | None,
     scale: float,
 ) -> Tensor:
-    """The results [n, D] of `cells` [n], given their products with their windows [n, size]."""
-    outside = windows.neighbors[1].index_select(0, cells)
+    """The results [n, D] of `tokens` [n], given their dot products with their windows [n, size]."""
+    outside = windows.neighbors[1].index_select(0, tokens)
     if extras is None:
         weights = _logits(products, outside, scale).softmax(1)
-        return windows.weighted_sum(cells, weights.to(values.dtype), values)
+        return windows.weighted_sum(tokens, weights.to(values.dtype), values)
     extra_keys, extra_values, extra_bias = extras
-    logits = products.new_empty((len(cells), windows.size + len(extra_keys)), dtype=sum_dtype(products))
+    logits = products.new_empty((len(tokens), windows.size + len(extra_keys)), dtype=sum_dtype(products))
     near, far = logits[:, : windows.size], logits[:, windows.size :]
     torch.add(outside, near.copy_(products), alpha=scale, out=near)
-    far.copy_(F.linear(queries.index_select(0, cells), extra_keys))
+    far.copy_(F.linear(queries.index_select(0, tokens), extra_keys))
     torch.add(extra_bias, far, alpha=scale, out=far)
     torch.softmax(logits, 1, out=logits)
-    attended = windows.weighted_sum(cells, near.to(values.dtype).contiguous(), values)
+    attended = windows.weighted_sum(tokens, near.to(values.dtype).contiguous(), values)
     return attended.addmm_(far.to(values.dtype), extra_values)
 
 
 def _spread(windows: Windows, queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
-    """normalize="key" on one image: [cells, D]."""
+    """normalize="key" on one image: [tokens, D]."""
     # Each source's shares sit in a grid with a margin of zeros, where its targets find them by strides alone.
     padded_width = windows.width + 2 * windows.radius_x
     shares = keys.new_zeros((windows.height + 2 * windows.radius_y) * padded_width, windows.size)
-    for cells, products in windows.products(keys, queries, None):
-        places = cells + cells // windows.width * (2 * windows.radius_x)
+    for tokens, products in windows.dot_products(keys, queries, None):
+        places = tokens + tokens // windows.width * (2 * windows.radius_x)
         places += windows.radius_y * padded_width + windows.radius_x
-        logits = _logits(products, windows.neighbors[1].index_select(0, cells), scale)
+        logits = _logits(products, windows.neighbors[1].index_select(0, tokens), scale)
         shares.index_copy_(0, places, logits.softmax(1))
     # The source at offset o from a target sees that target at offset -o.
     row = padded_width * windows.size

@@ -30,7 +30,7 @@ from gis_engine.ops.triton_parts import (
 )
 
 BLOCKS_PER_MULTIPROCESSOR = 1
-MERGED_CELLS, MERGED_DEPTH = 8, 32
+MERGED_TOKENS, MERGED_DEPTH = 8, 32
 
 
 def run(result: Tensor, *arguments: Any) -> None:
@@ -64,7 +64,7 @@ def run(result: Tensor, *arguments: Any) -> None:
     out = result if plan.partials is None else plan.partials
     attend(plan.query, plan.key, out, plan.active, spread=plan.normalize_keys)
     if plan.partials is not None:
-        _merge[gpu.count_blocks(batch * height * width, MERGED_CELLS), gpu.count_blocks(depth, MERGED_DEPTH)](
+        _merge[gpu.count_blocks(batch * height * width, MERGED_TOKENS), gpu.count_blocks(depth, MERGED_DEPTH)](
             plan.partials,
             plan.log_totals,
             result,
@@ -73,7 +73,7 @@ def run(result: Tensor, *arguments: Any) -> None:
             plan.splits,
             DEPTH=depth,
             DEPTH_BLOCK=MERGED_DEPTH,
-            CELLS=MERGED_CELLS,
+            TOKENS=MERGED_TOKENS,
         )
 
 
@@ -112,16 +112,16 @@ def _attend(
 ) -> None:
     image, top, left, y, x, present = locate_tile(height, width)
     split, splits, first = tl.program_id(1), tl.num_programs(1), tl.program_id(2) * DEPTH_BLOCK
-    cell, cells = y * width + x, height * width
+    token, tokens = y * width + x, height * width
     halo_steps = count_halo_steps(top, height, RADIUS, OTHERS)
     steps = halo_steps + tl.cdiv(extras, OTHERS)
     wanted = present
     if active is not None:
-        wanted = tl.load(active + image * cells + cell, present, other=0) != 0
+        wanted = tl.load(active + image * tokens + token, present, other=0) != 0
         steps *= tl.max(wanted.to(tl.int32), 0)
     start, stop = steps * split // splits, steps * (split + 1) // splits
 
-    center_rows = center + image * center_image + cell * center_row
+    center_rows = center + image * center_image + token * center_row
     centers = load_rows(center_rows, wanted, 0, CHANNELS, CHANNEL_BLOCK)
     peak = tl.full((CENTERS,), float("-inf"), tl.float32)
     total = tl.zeros((CENTERS,), tl.float32)
@@ -135,7 +135,7 @@ def _attend(
         seen = in_window(y, x, other_y, other_x, RADIUS) & exists[None, :]
         logits = tl.where(seen, products * scale, float("-inf"))
         if SPREAD:
-            weights = shares_of(logits, tl.load(log_totals + image * cells + source, exists, other=0.0))
+            weights = shares_of(logits, tl.load(log_totals + image * tokens + source, exists, other=0.0))
         else:
             weights, decay, peak, total = advance_softmax(logits, peak, total)
             sums *= decay[:, None]
@@ -154,7 +154,7 @@ def _attend(
             rows = extra_value + image * extra_value_image + slot * extra_value_row
             sums = add_values(sums * decay[:, None], weights, rows, exists, first, DEPTH)
 
-    place = (image * splits + split) * cells + cell
+    place = (image * splits + split) * tokens + token
     if not SPREAD:
         total = tl.where(total == 0, 1.0, total)
         sums /= total[:, None]
@@ -164,27 +164,27 @@ def _attend(
         store_rows(out + place * DEPTH, present, first, tl.where(wanted[:, None], sums, 0.0), DEPTH)
 
 
-@triton.jit(do_not_specialize=["batch", "cells", "splits"])
+@triton.jit(do_not_specialize=["batch", "tokens", "splits"])
 def _merge(
     partials: tl.tensor,
     log_totals: tl.tensor,
     result: tl.tensor,
     batch: int,
-    cells: int,
+    tokens: int,
     splits: int,
     DEPTH: tl.constexpr,
     DEPTH_BLOCK: tl.constexpr,
-    CELLS: tl.constexpr,
+    TOKENS: tl.constexpr,
 ) -> None:
     """The splits' results are themselves weighted by a softmax, of their log totals."""
-    row = tl.program_id(0).to(tl.int64) * CELLS + tl.arange(0, CELLS)
-    image, first = row // cells, tl.program_id(1) * DEPTH_BLOCK
+    row = tl.program_id(0).to(tl.int64) * TOKENS + tl.arange(0, TOKENS)
+    image, first = row // tokens, tl.program_id(1) * DEPTH_BLOCK
     present = image < batch
-    peak = tl.full((CELLS,), float("-inf"), tl.float32)
-    total = tl.zeros((CELLS,), tl.float32)
-    sums = tl.zeros((CELLS, DEPTH_BLOCK), tl.float32)
+    peak = tl.full((TOKENS,), float("-inf"), tl.float32)
+    total = tl.zeros((TOKENS,), tl.float32)
+    sums = tl.zeros((TOKENS, DEPTH_BLOCK), tl.float32)
     for split in tl.range(splits, num_stages=3):
-        place = (image * splits + split) * cells + row % cells
+        place = (image * splits + split) * tokens + row % tokens
         logits = tl.load(log_totals + place, present, other=0.0)[:, None]
         weights, decay, peak, total = advance_softmax(logits, peak, total)
         part = load_rows(partials + place * DEPTH, present, first, DEPTH, DEPTH_BLOCK)

@@ -1,4 +1,4 @@
-"""Masked local correlation: how far each cell's feature is from an object's nearby cells."""
+"""Masked local correlation: how far each token's feature is from an object's nearby tokens."""
 
 from typing import Any
 
@@ -14,15 +14,15 @@ from gis_engine.ops.self_check import SAMPLE_GRID, Sampler
 def local_distance(
     target: Tensor, neighbor: Tensor, mask: Tensor, window: int = 13, backend: str | None = None
 ) -> Tensor:
-    """The least tanh(|target[p] - neighbor[q]| ** 2 / 2) over each object's cells q in the window of p.
+    """The least tanh(|target[p] - neighbor[q]| ** 2 / 2) over each object's tokens q in the window of p.
 
     Args:
         target, neighbor: [B, H, W, C].
-        mask: bool [B, K, H, W], the cells of each of K objects in the neighbour.
+        mask: bool [B, K, H, W], the tokens of each of K objects in the neighbour.
         backend: "triton", "cuda" or "portable"; by default the first that can run.
 
     Returns:
-        [B, K, H, W] in [0, 1]; 1 where the window holds no cell of the object.
+        [B, K, H, W] in [0, 1]; 1 where the window holds no token of the object.
     """
     _check(target, neighbor, mask, window)
     return torch.ops.gis_engine.local_distance.default(target, neighbor, mask, window, backend)

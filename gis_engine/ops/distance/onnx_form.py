@@ -11,7 +11,7 @@ def build(body: Body, tiling: Tiling, dtype: int) -> None:
     target_half, neighbor_half = (body.Mul(body.ReduceSum(body.Mul(x, x), [3]), 0.5) for x in (target, neighbor))
     members = body.Greater(body.Transpose(body.Cast("mask", to=FLOAT), perm=[0, 2, 3, 1]), 0.5)
     costs = body.Transpose(tiling.halos(body.Where(members, neighbor_half, math.inf)), perm=[0, 1, 3, 2])
-    products = tiling.windowed(body.products(tiling.tiles(target), tiling.halos(neighbor)))
+    products = tiling.windowed(body.dot_products(tiling.tiles(target), tiling.halos(neighbor)))
     # [B, T, n, K, m]
     pairs = body.Sub(body.Unsqueeze(costs, [2]), body.Unsqueeze(products, [3]))
     least = body.Add(tiling.grid(body.ReduceMin(pairs, [4], keepdims=0)), target_half)

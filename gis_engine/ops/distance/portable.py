@@ -1,6 +1,6 @@
 """The local distance from stock torch operations: the CPU's path, and a GPU's last resort.
 
-|t - n| ** 2 / 2 = |t| ** 2 / 2 + |n| ** 2 / 2 - t . n, so one product of a tile with its halo serves every
+|t - n| ** 2 / 2 = |t| ** 2 / 2 + |n| ** 2 / 2 - t . n, so one matmul of a tile with its halo serves every
 object. It runs in fp32 whatever the input, because the terms cancel for near-equal features.
 """
 
@@ -16,7 +16,7 @@ from gis_engine.ops.windows import windows_of
 
 def run(result: Tensor, target: Tensor, neighbor: Tensor, mask: Tensor, window: int) -> None:
     windows, dtype = windows_of(target, window), sum_dtype(target)
-    # A halo's places outside the grid repeat a border cell of the same window, which no minimum notices.
+    # A halo's places outside the grid repeat a border token of the same window, which no minimum notices.
     beyond = windows.reach(dtype, math.inf)
     for image, out in enumerate(result.flatten(2)):
         targets, neighbors = (grid[image].flatten(0, 1).to(dtype) for grid in (target, neighbor))
@@ -28,11 +28,11 @@ def run(result: Tensor, target: Tensor, neighbor: Tensor, mask: Tensor, window: 
             tiles, halos = tiles[needed], halos[needed]
         least = torch.full_like(costs, math.inf)
         for first in range(0, len(tiles), windows.tiles_at_once):
-            cells, others = (table[first : first + windows.tiles_at_once] for table in (tiles, halos))
-            pairs = torch.bmm(F.embedding(cells, targets), F.embedding(others, neighbors).mT)
+            tokens, others = (table[first : first + windows.tiles_at_once] for table in (tiles, halos))
+            pairs = torch.bmm(F.embedding(tokens, targets), F.embedding(others, neighbors).mT)
             torch.sub(beyond, pairs, out=pairs)
             for cost, object_least in zip(costs, least, strict=True):
-                object_least[cells] = (pairs + cost[others][:, None]).amin(2)
+                object_least[tokens] = (pairs + cost[others][:, None]).amin(2)
         out.copy_(least.add_(_half_squares(targets)).clamp_(min=0).tanh_())
 
 

@@ -1,4 +1,4 @@
-"""The local distance in Triton: one product of a tile with its halo, then a masked minimum for each object.
+"""The local distance in Triton: one matmul of a tile with its halo, then a masked minimum for each object.
 
 |t - n| ** 2 = |t| ** 2 + |n| ** 2 - 2 t . n. Products of halves are exact in fp32, where all is summed.
 """
@@ -21,7 +21,7 @@ from gis_engine.ops.triton_parts import (
 )
 
 MOST_OBJECTS = 4  # in one program
-SCANNED_CELLS = tl.constexpr(512)
+SCANNED_TOKENS = tl.constexpr(512)
 
 
 def run(result: Tensor, target: Tensor, neighbor: Tensor, mask: Tensor, window: int) -> None:
@@ -63,20 +63,20 @@ def _least_distance(
     OTHERS: tl.constexpr,
 ) -> None:
     image, top, left, y, x, present = locate_tile(height, width)
-    cell, cells = y * width + x, height * width
+    token, tokens = y * width + x, height * width
     first, slot = tl.program_id(1) * OBJECT_BLOCK, tl.arange(0, OBJECT_BLOCK)
-    plane = (image * objects + first) * cells
+    plane = (image * objects + first) * tokens
     real = first + slot < objects
 
     occupied = 0
-    for scan in range(count_halo_steps(top, height, RADIUS, SCANNED_CELLS)):
-        scan_y, scan_x, inside = locate_halo(scan, top, left, height, width, RADIUS, SCANNED_CELLS)
-        places = plane + slot[:, None] * cells + (scan_y * width + scan_x)[None, :]
+    for scan in range(count_halo_steps(top, height, RADIUS, SCANNED_TOKENS)):
+        scan_y, scan_x, inside = locate_halo(scan, top, left, height, width, RADIUS, SCANNED_TOKENS)
+        places = plane + slot[:, None] * tokens + (scan_y * width + scan_x)[None, :]
         occupied |= tl.max(tl.load(mask + places, real[:, None] & inside[None, :], other=0).to(tl.int32))
 
     least = tl.full((CENTERS, OBJECT_BLOCK), float("inf"), tl.float32)
     if occupied != 0:
-        target_rows = target + image * target_image + cell * target_row
+        target_rows = target + image * target_image + token * target_row
         targets = load_rows(target_rows, present, 0, CHANNELS, CHANNEL_BLOCK)
         for step in range(count_halo_steps(top, height, RADIUS, OTHERS)):
             other_y, other_x, exists = locate_halo(step, top, left, height, width, RADIUS, OTHERS)
@@ -86,12 +86,12 @@ def _least_distance(
             near = in_window(y, x, other_y, other_x, RADIUS)
             costs = tl.where(near, lengths[None, :] - 2 * products, float("inf"))
             for k in tl.static_range(OBJECT_BLOCK):
-                member = tl.load(mask + plane + k * cells + source, exists & (first + k < objects), other=0)
+                member = tl.load(mask + plane + k * tokens + source, exists & (first + k < objects), other=0)
                 found = tl.min(tl.where(member[None, :] != 0, costs, float("inf")), 1)
                 least = tl.where(slot[None, :] == k, tl.minimum(least, found[:, None]), least)
         for channel in range(0, CHANNELS, CHANNEL_BLOCK):
             least += squares(load_rows(target_rows, present, channel, CHANNELS, CHANNEL_BLOCK))[:, None]
 
     decay = tl.exp(-tl.maximum(least, 0.0))
-    out = result + plane + slot[None, :] * cells + cell[:, None]
+    out = result + plane + slot[None, :] * tokens + token[:, None]
     tl.store(out, (1 - decay) / (1 + decay), present[:, None] & real[None, :])

@@ -1,4 +1,4 @@
-"""The move of reliability-based attention: every source cell spreads its value over the whole target."""
+"""The move of reliability-based attention: every source token spreads its value over the whole target."""
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from gis_engine.ops.transfer.definition import definition
 
 
 def global_transfer(source_key: Tensor, target_key: Tensor, value: Tensor, backend: str | None = None) -> Tensor:
-    """Share each source cell's value among the target cells by a softmax of their unscaled key products.
+    """Share each source token's value among the target tokens by a softmax of their keys' unscaled dot products.
 
     Args:
         source_key: [B, H, W, C].
@@ -32,7 +32,7 @@ def _check(source_key: Tensor, target_key: Tensor, value: Tensor) -> None:
     check_tensor("target_key", target_key, (batch, "H", "W", channels), (source_key.dtype,), source_key)
     check_tensor("value", value, (batch, height, width, "D"), (source_key.dtype,), source_key)
     if height == 0 or width == 0:
-        raise InputError("source_key has no cells")
+        raise InputError("source_key has no tokens")
 
 
 def _sample(sampler: Sampler, channels: int, depth: int) -> tuple[Tensor, ...]:

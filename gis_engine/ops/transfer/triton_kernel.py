@@ -61,9 +61,9 @@ def _transfer(
 ) -> None:
     blocks = tl.cdiv(center_count, CENTERS)
     image, first = (tl.program_id(0) // blocks).to(tl.int64), tl.program_id(1) * DEPTH_BLOCK
-    cell = tl.program_id(0) % blocks * CENTERS + tl.arange(0, CENTERS)
-    present = cell < center_count
-    center_rows = center + image * center_image + cell * center_row
+    token = tl.program_id(0) % blocks * CENTERS + tl.arange(0, CENTERS)
+    present = token < center_count
+    center_rows = center + image * center_image + token * center_row
     centers = load_rows(center_rows, present, 0, CHANNELS, CHANNEL_BLOCK)
     peak = tl.full((CENTERS,), float("-inf"), tl.float32)
     total = tl.zeros((CENTERS,), tl.float32)
@@ -79,7 +79,7 @@ def _transfer(
         else:
             weights = shares_of(logits, tl.load(log_totals + image * other_count + index, exists, other=0.0))
             sums = add_values(sums, weights, value + image * value_image + index * value_row, exists, first, DEPTH)
-    place = image * center_count + cell
+    place = image * center_count + token
     if out is None:
         tl.store(log_totals + place, peak + tl.log2(total), present)
     else:

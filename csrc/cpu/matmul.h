@@ -1,4 +1,4 @@
-// The matrix product under every kernel here, a tile of registers at a time.
+// The matmul under every kernel here, a tile of registers at a time.
 #pragma once
 
 #include "simd.h"
@@ -13,7 +13,7 @@ constexpr int PANEL = TILE_VECTORS * LANES;
 // sums[row][v] (+)= the sum over steps of word `step * LEFT_STEP` of left[row], times right[step][v].
 // Strides count vectors.
 template <typename Kind, int LEFT_STEP = 1>
-struct Product {
+struct Matmul {
   using Sums = typename Kind::Sums;
 
   const void* const* left;
