@@ -66,8 +66,8 @@ class Trial(NamedTuple):
             lines = str(error).strip().splitlines() or [""]
             return f"{type(error).__name__}: {lines[-1]}"
         expected = self.expected.float()
-        error = float(((found - expected).abs() / (1 + expected.abs())).max()) if found.numel() else 0.0
-        return None if error <= self.tolerance else f"it differs from the definition by {error:.2g}"
+        worst = float(((found - expected).abs() / (1 + expected.abs())).max()) if found.numel() else 0.0
+        return None if worst <= self.tolerance else f"it differs from the definition by {worst:.2g}"
 
 
 def verdict(
