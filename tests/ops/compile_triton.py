@@ -1,6 +1,6 @@
 """Compiles, with no GPU, every Triton kernel that the launchers start, and prints a line of JSON for each.
 
-python -m tests.ops.compile_triton CAPABILITY [CASE]...
+python -m tests.ops.compile_triton CAPABILITY...
 """
 
 import json
@@ -47,7 +47,7 @@ class AbsentGpu:
 
     def __init__(self, capability):
         self.get_current_target = lambda: GPUTarget("cuda", capability, 32)
-        self.get_current_device = lambda: 0
+        self.get_current_device = lambda: capability  # Triton keeps one target for each device
         self.get_current_stream = lambda device: 0
 
 
@@ -59,6 +59,7 @@ def resources(kernel):
     found = {name: int(size) for name, size in re.findall(r"(REG|STACK|LOCAL):(\d+)", usage)}
     return {
         "kernel": kernel.name,
+        "capability": kernel.metadata.target.arch,
         "registers": found["REG"],
         "spilled": found["STACK"] + found["LOCAL"],
         "shared": kernel.metadata.shared,
@@ -66,14 +67,19 @@ def resources(kernel):
     }
 
 
-def main(capability, cases):
+def cases_for(capability):
+    """Blackwell is no target, but what the models run must fit there too."""
+    return MODEL_CASES if capability == 120 else CASES
+
+
+def main(capability):
     triton.runtime.driver.set_active(AbsentGpu(capability))
     gpu.card_of = lambda device: gpu.Card(divmod(capability, 10), 100, SHARED_KIB[capability] * 1024)
     compiled = []
     triton.JITFunction.__getitem__ = lambda function, grid: (
         lambda *arguments, **options: compiled.append(function.warmup(*arguments, grid=grid, **options))
     )
-    for case in cases:
+    for case in cases_for(capability):
         operation, dtype, *variant = CASES[case]
         arguments = operation.sample(Sampler(dtype), *variant)
         import_module(f"{operation.package}.triton_kernel").run(operation.empty_result(*arguments), *arguments)
@@ -82,4 +88,5 @@ def main(capability, cases):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2:] or CASES)
+    for argument in sys.argv[1:]:
+        main(int(argument))

@@ -39,8 +39,27 @@ class Backend:
         return whole.as_strided(argument.shape, argument.stride(), argument.storage_offset())
 
 
+def _patch_triton_once_a_launch():
+    """The interpreter patches all of triton.language again at every call of a helper: a third of its time."""
+    from triton.runtime import interpreter
+
+    patch, launch, scopes = interpreter._patch_lang, interpreter.GridExecutor.__call__, {}
+
+    def patch_once(function):
+        if function.__module__ not in scopes:
+            scopes[function.__module__] = patch(function)
+        return scopes[function.__module__]
+
+    def launch_afresh(*arguments, **options):
+        scopes.clear()  # the last launch undid its patches
+        return launch(*arguments, **options)
+
+    interpreter._patch_lang, interpreter.GridExecutor.__call__ = patch_once, launch_afresh
+
+
 def _backends():
     if EMULATED == "triton":
+        _patch_triton_once_a_launch()
         return [pytest.param(Backend("triton", "cpu", 40), id="interpreted")]
     if EMULATED:
         spec = importlib.util.spec_from_file_location(cuda_library.MODULE, EMULATED)

@@ -13,18 +13,23 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 CUDA_TARGETS = {"75", "80", "87", "89", "90"}
+TRITON_TARGETS = [80, 87, 89, 90, 120]
 
 
-@pytest.mark.parametrize("capability", [80, 87, 89, 90, 120])
-def test_triton_kernels_fit(capability):
+@pytest.fixture(scope="module")
+def triton_kernels():
+    """For all cards from one process, since each process spends seconds on imports and on hashing Triton."""
     pytest.importorskip("triton")
-    from tests.ops.compile_triton import CASES, MODEL_CASES, SHARED_KIB
+    command = [sys.executable, "-m", "tests.ops.compile_triton", *map(str, TRITON_TARGETS)]
+    return [json.loads(line) for line in subprocess.check_output(command, cwd=ROOT, text=True).splitlines()]
 
-    # Blackwell is no target, but what the models run must fit there too.
-    chosen = list(MODEL_CASES if capability == 120 else CASES)
-    command = [sys.executable, "-m", "tests.ops.compile_triton", str(capability), *chosen]
-    kernels = [json.loads(line) for line in subprocess.check_output(command, cwd=ROOT, text=True).splitlines()]
-    assert {kernel["case"] for kernel in kernels} == set(chosen)
+
+@pytest.mark.parametrize("capability", TRITON_TARGETS)
+def test_triton_kernels_fit(triton_kernels, capability):
+    from tests.ops.compile_triton import SHARED_KIB, cases_for
+
+    kernels = [kernel for kernel in triton_kernels if kernel["capability"] == capability]
+    assert {kernel["case"] for kernel in kernels} == set(cases_for(capability))
     assert {kernel["kernel"] for kernel in kernels} == {"_attend", "_merge", "_least_distance", "_transfer"}
     assert [kernel for kernel in kernels if kernel["spilled"]] == []
     assert [kernel for kernel in kernels if kernel["shared"] > SHARED_KIB[capability] * 1024] == []

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ import pytest
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 SUITE = [HERE / "test_kernels.py", HERE / "test_first_use.py"]
+KERNELS = sorted(ROOT.glob("csrc/*.cu"))
 SANITIZERS = {"address,undefined": "libasan.so", "thread": "libtsan.so"}
 
 
@@ -55,23 +57,32 @@ def compile_with(*arguments):
 
 @pytest.fixture(scope="module")
 def run_emulated(tmp_path_factory):
-    """Builds the Python module from a folder like csrc/ for the CPU, and runs the suite on it."""
+    """Builds the Python module for the CPU, compiling each of `sources` once a sanitizer, and runs the suite on it."""
     if sys.platform != "linux" or not shutil.which("g++"):
         pytest.skip("needs g++ on Linux")
     pybind11 = pytest.importorskip("pybind11")
     plain = [tmp_path_factory.mktemp("emulator") / name for name in ("module.o", "fibers.o")]
     includes = [f"-I{pybind11.get_include()}", f"-I{sysconfig.get_path('include')}"]
     compile_with("-c", '-DGIS_DEVICE_TYPE="cpu"', *includes, ROOT / "csrc/module.cpp", "-o", plain[0])
-    compile_with("-c", "-O2", "-fcf-protection=none", HERE / "emulator/fibers.cpp", "-o", plain[1])
+    compile_with(
+        "-c", "-O2", "-fno-semantic-interposition", "-fcf-protection=none", HERE / "emulator/fibers.cpp", "-o", plain[1]
+    )
+
+    def flags(sanitizer):
+        return f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all"
+
+    @cache
+    def compiled(source, sanitizer):
+        target = tmp_path_factory.mktemp("unit") / f"{source.stem}.o"
+        options = "-O1", "-g1", "-fno-strict-aliasing", "-Wall", "-Werror", "-Wno-unknown-pragmas"
+        compile_with("-c", *options, *flags(sanitizer), "-xc++", source, "-o", target)
+        return target
 
     def run(sources, sanitizer, *options):
         preloaded = [compiler_file(SANITIZERS[sanitizer]), compiler_file("libstdc++.so")]
         module = tmp_path_factory.mktemp("emulated") / "_cuda.so"
-        compile_with(
-            *("-shared", "-O1", "-g1", "-fno-strict-aliasing", "-Wall", "-Werror", "-Wno-unknown-pragmas"),
-            *(f"-fsanitize={sanitizer}", "-fno-sanitize-recover=all", *plain),
-            *("-xc++", *sorted(sources.glob("*.cu")), "-o", module),
-        )
+        units = [compiled(source, sanitizer) for source in sources]
+        compile_with("-shared", *flags(sanitizer), *units, *plain, "-o", module)
         return run_suite(
             module,
             *options,
@@ -89,11 +100,11 @@ def test_triton_kernels_in_the_interpreter():
 
 
 def test_cuda_kernels_stay_in_bounds(run_emulated):
-    assert_passed(run_emulated(ROOT / "csrc", "address,undefined"))
+    assert_passed(run_emulated(KERNELS, "address,undefined"))
 
 
 def test_cuda_kernels_have_no_races(run_emulated):
-    assert_passed(run_emulated(ROOT / "csrc", "thread", "-k", "beyond_one_block or default_model or exactly"))
+    assert_passed(run_emulated(KERNELS, "thread", "-k", "beyond_one_block or default_model or exactly"))
 
 
 @pytest.mark.parametrize(
@@ -107,5 +118,7 @@ def test_cuda_kernels_have_no_races(run_emulated):
 def test_the_sanitizers_catch_a_planted_fault(run_emulated, tmp_path, sanitizer, file, sound, faulty, report):
     sources = shutil.copytree(ROOT / "csrc", tmp_path / "csrc")
     (sources / file).write_text((sources / file).read_text().replace(sound, faulty))
-    run = run_emulated(sources, sanitizer, "-k", "smaller_than_the_window")
+    # Only the smaller kernel is compiled again. It comes first, since the linker keeps an inline function's first copy.
+    units = [sources / "distance.cu", *(source for source in KERNELS if source.name != "distance.cu")]
+    run = run_emulated(units, sanitizer, "-k", "smaller_than_the_window")
     assert run.returncode != 0 and report in run.stdout, run.stdout[-6000:]

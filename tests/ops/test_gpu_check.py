@@ -30,6 +30,11 @@ def test_every_step_runs_at_small_sizes_without_av(tmp_path):
         "PATH": f"{stand_ins}:{os.environ['PATH']}",
         "PYTHONPATH": f"{copy}:{stand_ins}",
         "CUDA_VISIBLE_DEVICES": "",
+        # Seven runs of pytest would each load, and rewrite the assertions of, every plugin that is installed.
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        "PYTEST_ADDOPTS": "-p pytest_benchmark.plugin --assert=plain",
+        # This build never runs; test_compilation.py checks the optimised one.
+        "NVCC_APPEND_FLAGS": "-Xptxas=-O0 -Xcompiler=-O0",
     }
     command = [sys.executable, "-m", "benchmarks.gpu_check", "--small", tmp_path / "out"]
     # pytest-benchmark times nothing if it takes itself for one of xdist's workers.

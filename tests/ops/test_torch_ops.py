@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 import torch
+import torch._inductor.config
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 from gis_engine.ops import global_transfer, local_distance, neighborhood_attention
@@ -91,9 +92,10 @@ def examples(*grid):
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
 def test_compile_makes_one_graph():
-    torch.testing.assert_close(
-        torch.compile(AllThree(), fullgraph=True)(*examples(2, 5, 6)), AllThree()(*examples(2, 5, 6))
-    )
+    # Probing the compiler for each instruction set, and precompiling headers, take far longer than this one graph.
+    with torch._inductor.config.patch({"cpp.vec_isa_ok": True, "cpp_cache_precompile_headers": False}):
+        found = torch.compile(AllThree(), fullgraph=True)(*examples(2, 5, 6))
+    torch.testing.assert_close(found, AllThree()(*examples(2, 5, 6)))
 
 
 def test_export_keeps_the_operations_whole_for_any_grid():

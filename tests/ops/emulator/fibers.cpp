@@ -140,21 +140,24 @@ uint32_t read(const Exchange& words, int lane, int index) { return words[lane][i
 // PTX's mma.m16n8k16. A lane's words are four of a [16, 16], then two of b [16, 8].
 void dot_halves(const Exchange& words, bool bfloat16, float (&sums)[4]) {
   const auto widen = [&](uint32_t word, int k) {
-    return (bfloat16 ? from_bfloat16 : from_half)(static_cast<uint16_t>(word >> k % 2 * 16));
+    const uint16_t bits = word >> k % 2 * 16;
+    return bfloat16 ? from_bfloat16(bits) : from_half(bits);
   };
   const int lane = current % kWarp;
-  for (int element = 0; element < 4; ++element) {
-    const int row = lane / 4 + element / 2 * 8, column = lane % 4 * 2 + element % 2;
-    for (int k = 0; k < 16; ++k) {
-      const float a = widen(words[row % 8 * 4 + k % 8 / 2][row / 8 + k / 8 * 2], k);
-      sums[element] += a * widen(words[column * 4 + k % 8 / 2][4 + k / 8], k);
+  // A lane's four sums are those of two rows with two columns.
+  for (int k = 0; k < 16; ++k) {
+    float a[2], b[2];
+    for (int i = 0; i < 2; ++i) {
+      a[i] = widen(words[lane / 4 * 4 + k % 8 / 2][i + k / 8 * 2], k);
+      b[i] = widen(words[(lane % 4 * 2 + i) * 4 + k % 8 / 2][4 + k / 8], k);
     }
+    for (int element = 0; element < 4; ++element) sums[element] += a[element / 2] * b[element % 2];
   }
 }
 
 float from_half(uint16_t bits) {
   static float table[1 << 16];
-  if (table[bits] == 0) table[bits] = __builtin_bit_cast(_Float16, bits);
+  if (bits && table[bits] == 0) table[bits] = __builtin_bit_cast(_Float16, bits);
   return table[bits];
 }
 
