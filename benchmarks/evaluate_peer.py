@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.footage import WEIGHTS
-from gis_engine.benchmarking.baselines import Peer
+from gis_engine.benchmarking.baselines import TransformersBaseline
 from gis_engine.evaluation.davis import find_clips
 from gis_engine.evaluation.metrics import object_scores
 from gis_engine.evaluation.tracking import Tracked, together
@@ -34,7 +34,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("clips", nargs="*")
     options = parser.parse_args()
-    clips, peer = find_clips(options.folder, options.clips), Peer(WEIGHTS)
+    clips, peer = find_clips(options.folder, options.clips), TransformersBaseline(weights=WEIGHTS)
     rows = [track_clip(peer, clip) for clip in clips]
     print(json.dumps({"clips": {row.name: row.summary() for row in rows}, "mean": together(rows).summary()}, indent=2))
 

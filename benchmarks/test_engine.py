@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.footage import SMALL, WEIGHTS, footage
 from gis_engine import Click, Engine
-from gis_engine.benchmarking.baselines import Dense, Peer, from_masks
+from gis_engine.benchmarking.baselines import DenseBaseline, TransformersBaseline, from_masks
 from gis_engine.benchmarking.workload import Workload
 from gis_engine.evaluation import robot
 from gis_engine.evaluation.metrics import object_scores
@@ -46,7 +46,7 @@ def accuracy(clip, labels):
 def baselines(clip):
     """Each runs once, for all the qualities."""
     workload = from_masks(Workload(clip.folder, FRAMES, []), BASELINE_FRAMES, clip.labels[0], [1])
-    makers = {"peer": lambda: Peer(WEIGHTS), "dense": lambda: Dense(weights=WEIGHTS)}
+    makers = {"peer": lambda: TransformersBaseline(weights=WEIGHTS), "dense": lambda: DenseBaseline(weights=WEIGHTS)}
     timings = {name: makers[name]().time(workload) for name in BASELINES.replace(",", " ").split()}
     return {name: timing.figures() | {"jf": accuracy(clip, timing.labels)} for name, timing in timings.items()}
 

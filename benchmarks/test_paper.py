@@ -12,7 +12,7 @@ from benchmarks.footage import SMALL, footage
 from gis_engine import Click, Engine
 from gis_engine.io.images import read_frame
 from gis_engine.io.video import list_images
-from gis_engine.models.odds import merge, probabilities
+from gis_engine.models.paper.aggregation import aggregate, probabilities
 from gis_engine.models.paper.checkpoint import load_network, save_network
 from gis_engine.models.paper.config import Config
 from gis_engine.models.paper.inputs import Canvas
@@ -60,7 +60,7 @@ def authors_seconds(weights, clip, objects, annotated, device):
         start = time.perf_counter()
         network.transfer.move = StoredMaps()
         logits = [network.step(memory, before.local, probability, network.encode(image))[0] for _ in range(objects)]
-        probabilities(merge(torch.cat(logits))).argmax(0).cpu()
+        probabilities(aggregate(torch.cat(logits))).argmax(0).cpu()
     return time.perf_counter() - start
 
 

@@ -1,4 +1,4 @@
-"""Track the objects of one mask through a clip, from an export of the default model and with no torch.
+"""Track the objects of one mask through a clip, from an export of SAM 2.1 and with no torch.
 
     pip install numpy onnxruntime opencv-python-headless pillow
     python track.py EXPORT CLIP FIRST_MASK.png OUT
@@ -35,37 +35,25 @@ def resize(picture: np.ndarray, height: int, width: int) -> np.ndarray:
 class Tracker:
     def __init__(self, folder: Path, provider: str, frame: np.ndarray, labels: np.ndarray) -> None:
         manifest = json.loads((folder / "manifest.json").read_text())
-        if (manifest["version"], manifest["model"]) != (1, "sam2"):
-            raise SystemExit("expected an export of the default model, in format version 1")
+        if (manifest["version"], manifest["model"].split("-")[0]) != (2, "sam2"):
+            raise SystemExit("expected an export of SAM 2.1, in format version 2")
         self.ids = np.union1d(labels, [0]).astype(np.uint8)
         if not 1 <= len(self.ids) - 1 <= (most := manifest["limits"]["objects"][-1]) or labels.shape != frame.shape[:2]:
             raise SystemExit(f"the mask must be indexed, have the clip's size, and hold 1 to {most} objects")
         aspect = frame.shape[0] / frame.shape[1]
         self.size = height, width = min(manifest["sizes"], key=lambda size: abs(np.log(size[0] / size[1] / aspect)))
-        files = {name: f"{name}-{width}x{height}.onnx" for name in ("encode", "anchor", "step", "merge", "remember")}
+        files = {name: f"{name}-{width}x{height}.onnx" for name in ("encode", "condition", "step", "remember")}
         self.sessions = {x: onnxruntime.InferenceSession(folder / files[x], providers=[provider]) for x in files}
         if self.sessions["step"].get_providers()[0] != provider:
             raise SystemExit(f"{provider} did not start")
 
         features = self.encode(frame)
         masks = [resize((labels == i).astype(np.float32), height, width)[None] >= 0.5 for i in self.ids[1:]]
-        each = [under("anchored.", self.run("anchor", features | {"mask": mask})) for mask in masks]
-        self.state = {name: np.concatenate([anchored[name] for anchored in each]) for name in each[0]}
-        self.state |= self.first_frame_as_anchors(self.state)
-        every_cell = np.tile(np.arange(height * width // 16**2, dtype=np.int64), (len(masks), 1))
-        self.state |= {"queries.cells": every_cell, "queries.row_of": every_cell}
-        self.state["queries.bias"] = np.zeros(every_cell.shape, np.float32)
-
-    @staticmethod
-    def first_frame_as_anchors(anchored: Tensors) -> Tensors:
-        """There is room for several annotated frames. A bias of -inf and an age below 1 mark the spare slots."""
-        objects, slots = anchored["recent.trust"].shape
-        parts = {f"cuts.{name}": x[:, 0] for name, x in under("recent.cuts.", anchored).items()}
-        parts |= {"keys": anchored["keys"], "pointers": anchored["pointer"], "ages": np.ones(objects, np.int64)}
-        anchors = {f"anchors.{name}": x[:, None].repeat(slots, 1) for name, x in parts.items()}
-        anchors["anchors.cuts.bias"][:, 1:] = -np.inf
-        anchors["anchors.ages"][:, 1:] = -(2**30)
-        return anchors | {"anchors.absent": ~anchored["recent.occupied"].any((1, 2))}
+        banks = [self.run("condition", features | {"mask": mask}) for mask in masks]
+        self.state = {name: np.concatenate([bank[name] for bank in banks]) for name in banks[0]}
+        every_token = np.tile(np.arange(height * width // 16**2, dtype=np.int64), (len(masks), 1))
+        self.state |= {"queries.tokens": every_token, "queries.row_of": every_token}
+        self.state["queries.bias"] = np.zeros(every_token.shape, np.float32)
 
     def run(self, stage: str, tensors: Tensors) -> Tensors:
         session = self.sessions[stage]
@@ -73,16 +61,15 @@ class Tracker:
         return under("new.", {each.name: x for each, x in zip(session.get_outputs(), results, strict=True)})
 
     def encode(self, frame: np.ndarray) -> Tensors:
-        return self.run("encode", {"image": resize(frame, *self.size)})
+        return self.run("encode", {"image": resize(frame, *self.size)[None]})
 
     def step(self, frame: np.ndarray) -> np.ndarray:
         """RGB `[height, width, 3]` -> labels `[height, width]`."""
         self.state |= self.encode(frame)
         self.state |= under("prediction.", self.run("step", self.state))
-        self.state |= self.run("merge", self.state)
         self.state |= self.run("remember", self.state)  # `reliability.score` [K] is now each object's R-score
-        odds = [cv2.resize(plane, frame.shape[1::-1]) for plane in self.state["odds"]]
-        return self.ids[np.argmax([np.zeros_like(odds[0]), *odds], 0)]
+        logits = [cv2.resize(plane, frame.shape[1::-1]) for plane in self.state["logits"]]
+        return self.ids[np.argmax([np.zeros_like(logits[0]), *logits], 0)]
 
 
 def read_frames(clip: str) -> Iterator[np.ndarray]:

@@ -68,7 +68,7 @@ Prompt = Scribble | Click | Box | Mask | Absent
 NO_PIXELS = np.zeros((0, 2), np.int64)
 
 
-class Marks(NamedTuple):
+class RasterPrompts(NamedTuple):
     """One call's prompts, checked and drawn."""
 
     strokes: dict[int, np.ndarray]  # [P, 2] the (x, y) of each id's pixels
@@ -113,12 +113,12 @@ def others(strokes: Mapping[int, np.ndarray], object_id: int) -> np.ndarray:
     return np.concatenate([NO_PIXELS, *(pixels for other, pixels in strokes.items() if other != object_id)])
 
 
-def read_prompts(prompts: Prompt | Iterable[Prompt], size: Size) -> Marks:
+def read_prompts(prompts: Prompt | Iterable[Prompt], size: Size) -> RasterPrompts:
     """Check the prompts against a frame of `size`. Where strokes cross, the later one wins."""
     prompts = list(prompts) if isinstance(prompts, Iterable) else [prompts]
     if not prompts:
         raise InputError("no prompts given: pass at least one Scribble, Click, Box, Mask or Absent")
-    marks = Marks({}, {}, {})
+    marks = RasterPrompts({}, {}, {})
     lines, total, ids = [], 0, {0}
     for prompt in prompts:
         if not isinstance(prompt, Prompt):

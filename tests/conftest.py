@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from gis_engine import Engine
 from gis_engine.evaluation.made_clips import aquarium
-from gis_engine.models.sam2.weights import locate
+from gis_engine.models.sam2.checkpoint import locate
 from gis_engine.prompts import Size
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -3,27 +3,26 @@
 An annotation is its strokes and masks. A sweep repeats the mask that it set out from, and logs each step.
 """
 
+from types import SimpleNamespace
+
 import numpy as np
 import torch
 
-from gis_engine.io.video import open_video
+from gis_engine import Engine, Mask
+from gis_engine.masks.views import Plane
 from gis_engine.models.base import Annotation, Prediction, Reliability
-from gis_engine.models.odds import Merge
-from gis_engine.patches import Window
-from gis_engine.prompts import Mask
-from gis_engine.runtimes.torch_runtime import TorchRuntime
-from gis_engine.session.pipeline import Pipeline
-from gis_engine.session.session import Session
+from gis_engine.models.blending import Blend
+from gis_engine.models.spec import ModelSpec
 
 SIDE = 12
 FEATURE_BYTES = 8
 
 
 class ToySegmenter:
-    window = Window()
     least_weight = 0.5
 
-    def __init__(self):
+    def __init__(self, size):
+        self.plane = Plane(size)
         self.encoded, self.steps, self.fail_on, self.failure = [], [], None, KeyboardInterrupt
 
     def prepare(self, frame):
@@ -33,33 +32,55 @@ class ToySegmenter:
         self.encoded.append(int(image[0, 0, 0]))
         return torch.tensor(self.encoded[-1])
 
-    def annotate(self, scene):
-        labels = scene.marks.impose(scene.labels, scene.strokes)
-        changed = {*scene.marks.objects, *scene.labels[scene.labels != labels].tolist()} - {0}
-        return Annotation(labels, dict.fromkeys(changed))
+    def annotate(self, frame):
+        labels = frame.prompts.impose(frame.labels, frame.strokes)
+        changed = {*frame.prompts.objects, *frame.labels[frame.labels != labels].tolist()} - {0}
+        return Annotation(labels, dict.fromkeys(changed, ()))
+
+    def consults(self, annotated, origin, direction):
+        return annotated
 
     def begin(self, origin):
         return torch.tensor(origin.masks)
 
-    def step(self, trail, features):
+    def step(self, state, features):
         if int(features) == self.fail_on:
             raise self.failure
-        self.steps.append((int(features), len(trail)))
-        return Prediction(4.0 * trail - 2, None)
+        self.steps.append((int(features), len(state)))
+        return Prediction(4.0 * state - 2, None)
 
-    def remember(self, trail, features, odds, notes):
-        score = torch.full((len(trail),), 0.1 + (int(features) * 7 % 11) / 20)
-        return trail, Reliability(score, score[:, None, None].expand(-1, 2, 2))
+    def blend(self, logits, previous, weight):
+        return Blend()(logits, previous, weight)
 
-    def narrow(self, trail, rows):
-        return trail[rows]
+    def remember(self, state, features, logits, outputs):
+        score = torch.full((len(state),), 0.1 + (int(features) * 7 % 11) / 20)
+        return state, Reliability(score, score[:, None, None].expand(-1, 2, 2))
+
+    def narrow(self, state, rows):
+        return state[rows]
 
 
-def toy_pipeline(asynchronous=False, name="toy"):
-    runtime = TorchRuntime("cpu", "fp32")
-    pipeline = Pipeline(ToySegmenter(), runtime, runtime.load(Merge()), lambda: {"model": name})
-    runtime.asynchronous = asynchronous
-    return pipeline
+def toy_spec(name="toy", on_segmenter=lambda segmenter: None):
+    def segmenter(settings, stages, runtime, size):
+        on_segmenter(made := ToySegmenter(size))
+        return made
+
+    return ModelSpec(
+        name=name,
+        qualities={"balanced": None},
+        load=lambda *_: SimpleNamespace(settings=None, digest=name),
+        picture_size=lambda settings, size: size,
+        segmenter=segmenter,
+        stages={},
+        named_tuples=(),
+        state_version=1,
+        int8_by_default=False,
+        export=None,
+    )
+
+
+def toy_engine(name="toy", on_segmenter=lambda segmenter: None, cache_bytes=1 << 20):
+    return Engine(toy_spec(name, on_segmenter), device="cpu", precision="fp32", cache_bytes=cache_bytes)
 
 
 def toy_frames(length):
@@ -67,15 +88,16 @@ def toy_frames(length):
     return [np.full((SIDE, SIDE, 3), t, np.uint8) for t in range(length)]
 
 
-def toy_session(video, cache_bytes=1 << 20, asynchronous=False):
-    """`video` is a length, or anything that can be opened."""
-    pipeline = toy_pipeline(asynchronous)
-    video = toy_frames(video) if isinstance(video, int) else video
-    return Session(open_video(video), pipeline, cache_bytes), pipeline.segmenter
+def toy_session(video, cache_bytes=1 << 20, lookahead=0):
+    """The session and its segmenter. `video` is a length, or anything that can be opened."""
+    segmenters = []
+    engine = toy_engine(on_segmenter=segmenters.append, cache_bytes=cache_bytes)
+    engine._model.runtime.lookahead = lookahead
+    return engine.open(toy_frames(video) if isinstance(video, int) else video), segmenters[0]
 
 
 def toy_resume(path, video=None, name="toy"):
-    return Session.resume(path, video, lambda size: toy_pipeline(name=name), 1 << 20)
+    return toy_engine(name).resume(path, video)
 
 
 def row(object_id, y):

@@ -1,10 +1,9 @@
-"""What the engine is compared with: SAM 2.1 tiny in transformers, and our own layers with every saving off.
+"""What the engine is compared with: SAM 2.1 in transformers, and our own layers with every approximation off.
 
 Both are slow, so they run on a clip's first frames only. Their cost grows until their memory holds seven frames
 and then stays level, so the frames from there on give their speed on a clip of any real length.
 """
 
-import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -21,7 +20,8 @@ from gis_engine.engine import Engine
 from gis_engine.errors import BackendError, WeightsError
 from gis_engine.io.video import Video
 from gis_engine.models.sam2.settings import PUBLISHED
-from gis_engine.models.sam2.weights import REPOSITORY
+from gis_engine.models.sam2.variants import VARIANTS
+from gis_engine.models.spec import WeightsPath
 from gis_engine.prompts import Mask, read_prompts
 from gis_engine.runtimes.devices import PRECISIONS, choose_device, has_bf16_instructions
 
@@ -49,11 +49,11 @@ class Timing(NamedTuple):
         return {"precision": self.precision, **rates}
 
 
-class Peer:
-    """SAM 2.1 tiny in transformers, with its default settings, in bf16 unless the CPU would have to emulate that."""
+class TransformersBaseline:
+    """SAM 2.1 in transformers, with its default settings, in bf16 unless the CPU would have to emulate that."""
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None, device: str = "auto") -> None:
-        """`folder` is a copy of the model's hub repository."""
+    def __init__(self, model: str = "sam2", weights: WeightsPath = None, device: str = "auto") -> None:
+        """`weights` serve if they are a copy of the model's hub repository."""
         try:
             import torchvision  # noqa: F401
             import transformers
@@ -63,16 +63,17 @@ class Peer:
         self._device = choose_device(device)
         self._precision = "bf16" if self._device.type == "cuda" or has_bf16_instructions() else "fp32"
         self._dtype = PRECISIONS[self._precision]
-        source = str(folder) if folder and Path(folder, "config.json").is_file() else REPOSITORY
+        repository, revision, _ = VARIANTS[model]
+        source = str(weights) if weights and Path(weights, "config.json").is_file() else repository
         try:
-            self._model: Any = transformers.Sam2VideoModel.from_pretrained(source)
-            self._processor: Any = transformers.Sam2VideoProcessor.from_pretrained(source)
+            self._model: Any = transformers.Sam2VideoModel.from_pretrained(source, revision=revision)
+            self._processor: Any = transformers.Sam2VideoProcessor.from_pretrained(source, revision=revision)
         except OSError as error:
             raise WeightsError(f"transformers cannot load {source}: connect once, or pass its folder") from error
         self._model.to(self._device, self._dtype)
 
     def track(self, video: Video, masks: dict[int, np.ndarray]) -> Iterator[np.ndarray]:
-        """Label maps from frame 0 on. Every frame is read and resized before this returns, as the peer requires."""
+        """Label maps from frame 0 on. Every frame is read and resized before this returns, as it requires."""
         frames = np.stack([video.read(index) for index in range(len(video))])
         session = self._processor.init_video_session(video=frames, inference_device=self._device, dtype=self._dtype)
         self._processor.add_inputs_to_inference_session(session, 0, [*masks], input_masks=[*masks.values()])
@@ -98,21 +99,23 @@ class Peer:
         return Timing(self._precision, labels, setup, seconds[1:], seconds[1:])
 
 
-class Dense(Engine):
-    """The default model at 1024x1024, on every cell and with SAM 2.1's full memory. It still caches features."""
+class DenseBaseline:
+    """Our own layers at 1024x1024, on every token and with SAM 2.1's full memory. It still caches features."""
 
-    _qualities = dict.fromkeys(Engine._qualities, PUBLISHED)
+    def __init__(self, **arguments: Any) -> None:
+        """`arguments` are those of `Engine`, but for the quality."""
+        self._engine = Engine(**arguments, quality=PUBLISHED)
 
     def time(self, workload: Workload) -> Timing:
-        with self.open(workload.open()) as session:
+        with self._engine.open(workload.open()) as session:
             session.annotate(0, workload.prompts)
             list(islice(session.propagate(), 1))
-        with self.open(workload.open()) as session:
+        with self._engine.open(workload.open()) as session:
             first = session.annotate(0, workload.prompts)
             labels, first_pass = _each_timed(result.labels for result in session.propagate())
             confirm_last_frame(session)
             _, later_round = _each_timed(result.labels for result in session.propagate())
-        return Timing(self.precision, [first, *labels], 0, first_pass, later_round)
+        return Timing(self._engine.precision, [first, *labels], 0, first_pass, later_round)
 
 
 def from_masks(workload: Workload, frames: int, labels: np.ndarray, objects: Iterable[int]) -> Workload:

@@ -3,17 +3,17 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from gis_engine.engine import Engine
-from gis_engine.prompts import Size
-from gis_engine.session.pipeline import Pipeline
+from gis_engine.models.base import Segmenter
+from gis_engine.models.spec import ModelSpec
 
-_ON_THE_DEVICE = "encode", "annotate", "begin", "step", "remember"
+_ON_THE_DEVICE = "encode", "annotate", "begin", "step", "blend", "remember"
 _ON_THE_HOST = "read", "prepare", "labels"
 STAGES = "read", "prepare", *_ON_THE_DEVICE, "labels"
 
@@ -63,11 +63,14 @@ class _Watched:
         return len(self._subject)
 
 
-class ClockedEngine(Engine):
-    """The stages of sessions that are opened while `clock` is set report to it."""
+class ClockedModel:
+    """Sessions that are opened on `spec` while `clock` is set report their stages to it."""
 
-    clock: StageClock | None = None
+    def __init__(self, spec: ModelSpec) -> None:
+        self.clock: StageClock | None = None
 
-    def _pipeline(self, size: Size) -> Pipeline:
-        pipeline = super()._pipeline(size)
-        return pipeline._replace(segmenter=self.clock.watch(pipeline.segmenter)) if self.clock else pipeline
+        def segmenter(*arguments: Any) -> Segmenter:
+            plain = spec.segmenter(*arguments)
+            return self.clock.watch(plain) if self.clock else plain
+
+        self.spec = replace(spec, segmenter=segmenter)

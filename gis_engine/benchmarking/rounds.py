@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gis_engine.benchmarking.clock import ClockedEngine, StageClock, percentiles
+from gis_engine.benchmarking.clock import ClockedModel, StageClock, percentiles
 from gis_engine.benchmarking.workload import Workload
 from gis_engine.engine import Engine
 from gis_engine.prompts import Mask, Scribble
@@ -20,8 +20,8 @@ _STROKES = 20
 _STROKE_LENGTH = 0.04  # of the picture's height
 
 
-def measure(engine: ClockedEngine, workload: Workload, repeats: int) -> tuple[dict[str, Any], np.ndarray]:
-    """The figures, and the first frame's label map. The engine should be unused, for the cold figure."""
+def measure(engine: Engine, model: ClockedModel, workload: Workload, repeats: int) -> tuple[dict[str, Any], np.ndarray]:
+    """The figures, and the first frame's label map. The engine runs `model`, and must be unused to start cold."""
     start = time.perf_counter()
     with engine.open(workload.open()) as session:
         first_labels = session.annotate(0, workload.prompts)
@@ -31,11 +31,11 @@ def measure(engine: ClockedEngine, workload: Workload, repeats: int) -> tuple[di
         strokes = _stroke_seconds(session, first_labels)
     first_masks, first_passes, later_rounds = zip(*(_rounds(engine, workload) for _ in range(repeats)), strict=True)
 
-    engine.clock = clock = StageClock(engine.device)
+    model.clock = clock = StageClock(engine.device)
     with engine.open(clock.watch(workload.open())) as session:
         session.annotate(0, workload.prompts)
         _propagate(session, lambda result: clock.time("labels", attrgetter("labels"), result))
-    engine.clock = None
+    model.clock = None
     figures = {
         "first_mask_ms": {"cold": 1e3 * cold, "warm": 1e3 * statistics.median(first_masks)},
         "stroke_to_mask": percentiles(strokes),

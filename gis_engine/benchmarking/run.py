@@ -55,13 +55,16 @@ def _apart(function: Callable[..., Any], *arguments: object) -> Any:
 
 def _ours(workload: Workload, arguments: dict[str, Any], repeats: int) -> tuple[dict[str, Any], np.ndarray]:
     from gis_engine.benchmarking import machine
-    from gis_engine.benchmarking.clock import ClockedEngine
+    from gis_engine.benchmarking.clock import ClockedModel
     from gis_engine.benchmarking.rounds import measure
+    from gis_engine.engine import Engine
+    from gis_engine.models.table import find_model
 
+    model = ClockedModel(find_model(arguments["model"]))
     start = time.perf_counter()
-    engine = ClockedEngine(**arguments)
+    engine = Engine(model.spec, **{name: value for name, value in arguments.items() if name != "model"})
     load = time.perf_counter() - start
-    figures, labels = measure(engine, workload, repeats)
+    figures, labels = measure(engine, model, workload, repeats)
     settings = {name: arguments[name] for name in ("model", "runtime", "quality")}
     settings |= {"device": str(engine.device), "precision": engine.precision}
     figures = {**settings, "load_ms": 1e3 * load, **figures, "peak_mib": machine.peak_memory(engine.device)}
@@ -71,13 +74,19 @@ def _ours(workload: Workload, arguments: dict[str, Any], repeats: int) -> tuple[
 def _baseline(
     name: str, workload: Workload, frames: int, labels: np.ndarray, objects: list[int], arguments: dict[str, Any]
 ) -> dict[str, Any]:
-    from gis_engine.benchmarking.baselines import Dense, Peer, from_masks
+    from gis_engine.benchmarking.baselines import DenseBaseline, TransformersBaseline, from_masks
     from gis_engine.benchmarking.machine import peak_memory
+    from gis_engine.models.sam2.variants import VARIANTS
     from gis_engine.runtimes.devices import choose_device
 
     device = arguments["device"]
     # An export's or another model's weights and precision mean nothing to a baseline.
-    shared = arguments if (arguments["model"], arguments["runtime"]) == ("sam2", "torch") else {"device": device}
-    baseline = Peer(shared.get("weights"), device) if name == "peer" else Dense(**shared)
+    alike = arguments["model"] in VARIANTS and arguments["runtime"] == "torch"
+    shared = {name: arguments[name] for name in (("model", "weights", "device") if alike else ("device",))}
+    baseline = (
+        TransformersBaseline(**shared)
+        if name == "peer"
+        else DenseBaseline(**shared, precision=arguments["precision"] if alike else "auto")
+    )
     timing = baseline.time(from_masks(workload, frames, labels, objects))
     return timing.figures() | {"peak_mib": peak_memory(choose_device(device))}

@@ -6,7 +6,7 @@ from skimage.graph import MCP_Geometric
 from skimage.morphology import skeletonize
 
 from gis_engine.evaluation.metrics import tolerance
-from gis_engine.patches import crop_box
+from gis_engine.masks.views import crop_box
 from gis_engine.prompts import Click, Scribble
 
 _MOST_STROKES = 64

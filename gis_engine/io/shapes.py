@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gis_engine.patches import crop_box
+from gis_engine.masks.views import crop_box
 
 
 class Shape(NamedTuple):

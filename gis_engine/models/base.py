@@ -1,32 +1,37 @@
-"""What the rounds ask of a model. K is the number of objects; (h, w) is the model's own mask size."""
+"""What the rounds ask of a model. K is the number of objects; (h, w) is the size of the model's logits."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from gis_engine.patches import Window
-from gis_engine.prompts import Marks, Size
+from gis_engine.masks.views import Plane
+from gis_engine.prompts import RasterPrompts
 
-# A frame's cached tensors, and whatever a model keeps of an annotated frame or carries along a sweep.
+# A frame's cached tensors, what a model memorises of an annotated frame, and what it carries along a sweep.
 # The rounds hold on to all three and never look inside.
 Features = Any
-Anchor = Any
-Trail = Any
+FrameMemory = Any
+TrackingState = Any
 
+# A stage goes from tensors, or tuples of them, to tensors. It has no state.
 LoadedStage = Callable[..., Any]
+# A model's stages for one picture size, by name. Each is loaded on first use.
+Stages = Callable[[str], LoadedStage]
 
 
 class Runtime(Protocol):
-    """Where stages run. A stage goes from tensors (or tuples of them) to tensors, with no state."""
+    """Where stages run."""
 
     device: torch.device
     dtype: torch.dtype
-    precision: str  # names the dtype, or is int8 for products in that
-    # Whether the device works while the host goes on. Stages then keep fixed shapes and never look at data.
-    asynchronous: bool
+    precision: str  # names the dtype, or is int8 for matmuls in that
+    # Whether shapes must not depend on data: a GPU would have to stop for the host to read it.
+    static_shapes: bool
+    # How many frames a sweep queues beyond the one that it waits for, to keep the device busy.
+    lookahead: int
 
     def upload(self, array: np.ndarray) -> Tensor:
         """Copy an array to the device without waiting for the work queued there."""
@@ -35,31 +40,26 @@ class Runtime(Protocol):
         """Start copying tensors to the host; the function returned waits for them."""
 
 
-class ModuleRuntime(Runtime, Protocol):
-    """A runtime that takes its stages as modules, where others read them from an export."""
-
-    def load(self, stage: nn.Module, replay: bool = True) -> LoadedStage:
-        """Take over a stage built in fp32 on the CPU. Without `replay`, its shapes change from call to call."""
-
-
-class Scene(NamedTuple):
+class AnnotationInput(NamedTuple):
     """A frame that is being annotated. Arrays have the video's size."""
 
     picture: np.ndarray
     features: Features
     labels: np.ndarray  # before the prompts
     known: Sequence[int]  # the objects that have a result here, even an empty one
-    marks: Marks  # the new prompts
+    prompts: RasterPrompts  # the new ones
     strokes: Mapping[int, np.ndarray]  # every stroke that stands on this frame, the new ones too
 
 
 class Annotation(NamedTuple):
-    labels: np.ndarray  # int32, with the marks imposed
-    anchors: dict[int, Anchor]  # for each object that was prompted or changed
+    labels: np.ndarray  # int32, with the prompts imposed
+    memories: dict[int, FrameMemory]  # for each object that was prompted or changed
 
 
-class Remembered(NamedTuple):
-    anchor: Anchor
+class ConditioningFrame(NamedTuple):
+    """One object's annotated frame, which later frames are conditioned on."""
+
+    memory: FrameMemory  # None in resumed work that another model made, until a sweep needs it
     turn: int  # higher for later annotations
 
 
@@ -70,25 +70,25 @@ class Origin(NamedTuple):
     direction: int  # +1 or -1
     features: Features
     masks: np.ndarray  # bool [K, height, width] at the video's size
-    anchors: Sequence[Mapping[int, Remembered]]  # for each object, by frame, in the order first annotated
+    conditioning: Sequence[Mapping[int, ConditioningFrame]]  # for each object, by frame, as `consults` chose them
 
 
 class Prediction(NamedTuple):
-    logits: Tensor  # fp32 [K, h, w], each object against everything else
-    notes: Any  # handed back to `remember`
+    logits: Tensor  # fp32 [K, h, w]; each object's own, above 0 inside it
+    outputs: Any  # whatever else the step found, which is handed back to `remember`
 
 
 class Reliability(NamedTuple):
     """From 0 (surely wrong) to 1, in fp32."""
 
     score: Tensor  # [K]
-    map: Tensor  # [K, rows, columns], covering the same area as the logits
+    map: Tensor  # [K, rows, columns], over the same view as the logits
 
 
 class Segmenter(Protocol):
     """A model set up for frames of one size. It holds nothing of any video."""
 
-    window: Window
+    plane: Plane  # of the logits that `step` gives
     # A round's weight against the last one falls from 1, at its annotated frame, to this at the next.
     least_weight: float
 
@@ -97,23 +97,23 @@ class Segmenter(Protocol):
 
     def encode(self, image: np.ndarray) -> Features: ...
 
-    def annotate(self, scene: Scene) -> Annotation: ...
+    def annotate(self, frame: AnnotationInput) -> Annotation: ...
 
-    def begin(self, origin: Origin) -> Trail: ...
+    def consults(self, annotated: Sequence[int], origin: int, direction: int) -> Sequence[int]:
+        """Which of an object's annotated frames, listed as first annotated, a sweep from `origin` needs."""
 
-    def step(self, trail: Trail, features: Features) -> Prediction:
+    def begin(self, origin: Origin) -> TrackingState: ...
+
+    def step(self, state: TrackingState, features: Features) -> Prediction:
         """Segment the next frame."""
 
-    def remember(self, trail: Trail, features: Features, odds: Tensor, notes: Any) -> tuple[Trail, Reliability]:
-        """Judge that frame's merged odds `[K, h, w]`, and move on past it."""
+    def blend(self, logits: Tensor, previous: Tensor, weight: Tensor) -> Tensor:
+        """This round's logits `[K, h, w]` with the last round's. This round has the weight `[K]`."""
 
-    def narrow(self, trail: Trail, rows: Sequence[int]) -> Trail:
-        """The trail of some of the objects."""
+    def remember(
+        self, state: TrackingState, features: Features, logits: Tensor, outputs: Any
+    ) -> tuple[TrackingState, Reliability]:
+        """Judge that frame's final logits `[K, h, w]`, and move on past it."""
 
-
-class Model(Protocol):
-    @property
-    def weights_digest(self) -> str:
-        """Tells these weights from any others."""
-
-    def segmenter(self, size: Size) -> Segmenter: ...
+    def narrow(self, state: TrackingState, rows: Sequence[int]) -> TrackingState:
+        """The state of some of the objects."""

@@ -13,11 +13,13 @@ from gis_engine.runtimes.devices import PRECISIONS
 class DeviceRuntime:
     """See `Runtime`."""
 
-    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, device: torch.device, dtype: torch.dtype, static_shapes: bool = False) -> None:
+        """`static_shapes` asks a CPU for the form that a GPU always runs."""
         self.device, self.dtype = device, dtype
         self.precision = next(name for name, named in PRECISIONS.items() if named == dtype)
-        self.asynchronous = device.type == "cuda"
-        self._transfers = Transfers(device) if self.asynchronous else None
+        on_gpu = device.type == "cuda"
+        self.static_shapes, self.lookahead = static_shapes or on_gpu, int(on_gpu)
+        self._transfers = Transfers(device) if on_gpu else None
 
     def upload(self, array: np.ndarray) -> Tensor:
         return self._transfers.upload(array) if self._transfers else torch.from_numpy(array)

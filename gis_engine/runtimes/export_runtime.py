@@ -3,7 +3,7 @@
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -18,7 +18,7 @@ from gis_engine.models.base import LoadedStage
 from gis_engine.runtimes.base import DeviceRuntime
 from gis_engine.runtimes.devices import PRECISIONS
 from gis_engine.runtimes.manifest import EXPORT_AGAIN, FILE_NAME, Manifest, named_lengths
-from gis_engine.runtimes.named_tensors import flatten, rebuild
+from gis_engine.tensor_trees import flatten, rebuild
 
 PLUGINS_VARIABLE = "GIS_ENGINE_PLUGINS"
 
@@ -33,15 +33,15 @@ class ExportRuntime(DeviceRuntime, ABC):
         super().__init__(device, PRECISIONS[manifest.precision])
         self.folder, self.manifest = folder, manifest
         # Neither library works asynchronously on the default stream, which is torch's.
-        self._stream = torch.cuda.Stream(device) if self.asynchronous else None
+        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self._lock = threading.Lock()
 
     @abstractmethod
     def _open(self, name: str) -> Execute:
         """Load one of the export's files."""
 
-    def stage(self, name: str, types: Mapping[str, Any]) -> LoadedStage:
-        """The file as a function like its module's `forward`. `types` holds the named tuples that it returns."""
+    def stage(self, name: str, named_tuples: Sequence[type]) -> LoadedStage:
+        """The file as a function like its module's `forward`. `named_tuples` are those that it returns."""
         if name not in self.manifest.stages:
             raise WeightsError(f"{self.folder / FILE_NAME} does not list {name}: {EXPORT_AGAIN}")
         with self._turn():
@@ -58,7 +58,7 @@ class ExportRuntime(DeviceRuntime, ABC):
             }
             with self._turn():
                 execute(inputs, outputs)
-            results = [rebuild(result, outputs, types) for result in entry.results]
+            results = [rebuild(result, outputs, named_tuples) for result in entry.results]
             return results[0] if len(results) == 1 else tuple(results)
 
         return run
@@ -94,4 +94,4 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise BackendError(f"cannot import {module} ({error}): pip install 'gis-engine[{extra}]'") from error
+        raise BackendError(f"cannot import {module} ({error}): in a clone, pip install '.[{extra}]'") from error

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from gis_engine.errors import InputError, MissingFileError, WeightsError
 from gis_engine.prompts import Size
-from gis_engine.runtimes.named_tensors import Outline
+from gis_engine.tensor_trees import Outline
 
 FILE_NAME = "manifest.json"
 FORMAT = "gis-engine export"
 # Raise it when this format changes, or what any stage's tensors mean.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 EXPORT_AGAIN = "export again with `gis-engine export`"
 
 

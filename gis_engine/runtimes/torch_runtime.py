@@ -12,16 +12,19 @@ from gis_engine.runtimes.devices import choose_device, choose_dtype, has_bf16_in
 
 
 class TorchRuntime(DeviceRuntime):
-    """See `ModuleRuntime`."""
+    """See `Runtime`."""
 
-    def __init__(self, device: str | torch.device = "auto", precision: str = "auto") -> None:
+    def __init__(
+        self, device: str | torch.device = "auto", precision: str = "auto", static_shapes: bool = False
+    ) -> None:
         chosen = choose_device(device)
-        super().__init__(chosen, choose_dtype(precision, chosen))
+        super().__init__(chosen, choose_dtype(precision, chosen), static_shapes)
         self._int8 = library_for(self.dtype) if precision == "int8" else None
         if self._int8:
             self.precision = "int8"
 
     def load(self, stage: nn.Module, replay: bool = True) -> LoadedStage:
+        """Take over a stage built in fp32 on the CPU. Without `replay`, its shapes change from call to call."""
         packs = self.device.type == "cpu" and self.dtype == torch.bfloat16 and has_bf16_instructions()
         for module in stage.modules():
             if self._int8 and isinstance(module, WeightedLayer):
@@ -32,5 +35,5 @@ class TorchRuntime(DeviceRuntime):
             pack = getattr(module, "pack_for_cpu", None)
             if packs and pack:
                 pack()
-        run = GraphedStage(stage.forward, self.device) if self.asynchronous and replay else stage.forward
+        run = GraphedStage(stage.forward, self.device) if self.device.type == "cuda" and replay else stage.forward
         return torch.inference_mode()(torch.autocast(self.device.type, enabled=False)(run))

@@ -25,7 +25,7 @@ class Round:
         on_frame: Callable[[int], None],
         on_end: Callable[["Round"], None],
     ) -> None:
-        self._results, self._pending = session.propagate(), session.pending
+        self._results, self._pending = session.propagate(on_unreadable=self._skipped), session.pending
         self._session, self._worker, self._loop = session, worker, loop
         self._without_paths, self._on_frame, self._on_end = without_paths, on_frame, on_end
         self._lines: asyncio.Queue[bytes | None] = asyncio.Queue()
@@ -70,18 +70,18 @@ class Round:
             self._on_end(self)
 
     def _advance(self) -> None:
-        event: BaseModel
-        try:
-            result = next(self._results)
-        except UnreadableFrameError as error:
-            if self._session.pending == self._pending:
-                raise
-            self._results, self._pending = self._session.propagate(), self._session.pending
-            event = SkippedEvent(detail=self._without_paths(str(error.__cause__)))
-        else:
-            # Asking the session at every frame would walk the whole video each time.
-            self._pending = self._pending - 1 or self._session.pending
+        if result := next(self._results, None):
+            self._count_frame()
             mask = Runs(**encode_runs(result.labels))
-            event = FrameEvent(frame=result.frame, score=result.score, pending=self._pending, mask=mask)
+            self.send(FrameEvent(frame=result.frame, score=result.score, pending=self._pending, mask=mask))
+        else:
+            self._pending = 0
+
+    def _skipped(self, error: UnreadableFrameError) -> None:
+        self._count_frame()
+        self.send(SkippedEvent(detail=self._without_paths(str(error.__cause__))))
+
+    def _count_frame(self) -> None:
+        # Asking the session at every frame would walk the whole video each time.
+        self._pending = self._pending - 1 or self._session.pending
         self._on_frame(self._pending)
-        self.send(event)

@@ -1,94 +1,55 @@
 """Saving what the model holds of a session, so that resumed work goes on exactly as it would have.
 
-That state means something only to the code and precision that made it. Any other reader rebuilds it
-from the annotated frames' masks.
+That state means something only to the model, settings and precision that made it. Any other reader rebuilds it
+from the annotated frames' masks, when a round first needs it.
 """
 
-import hashlib
 import json
-import sys
 import zipfile
-from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from gis_engine.models.base import Runtime, Scene, Segmenter
-from gis_engine.patches import draw_labels
-from gis_engine.prompts import Marks, Size
-from gis_engine.session.cache import FeatureCache
-from gis_engine.session.tracks import Work
+from gis_engine.models.base import ConditioningFrame
+from gis_engine.runtimes.loaded_model import LoadedModel
+from gis_engine.session.sweep import SweepPosition
+from gis_engine.session.tracks import Stretch
+from gis_engine.tensor_trees import outline, rebuild
 
-_PACKAGE = Path(__file__).parents[1]
-
-
-@cache
-def _code_digest() -> str:
-    sources = sorted(path for part in ("models", "session") for path in (_PACKAGE / part).rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+# Of the session's own part. Each model's spec has the version of the tensors within.
+VERSION = 2
 
 
-def _maker(runtime: Runtime) -> list[str]:
-    return [_code_digest(), type(runtime).__name__, str(runtime.dtype), runtime.precision]
+class ModelState(NamedTuple):
+    conditioning: dict[int, dict[int, ConditioningFrame]]  # by object id, then by frame
+    sweep: SweepPosition | None
 
 
-def pack_state(state: object, runtime: Runtime) -> dict[str, bytes]:
-    """Tensors within this package's named tuples, and plain containers, as members of an archive."""
-    tensors: dict[str, Tensor] = {}
-    names: dict[int, str] = {}
-
-    def describe(item: Any) -> Any:
-        if isinstance(item, Tensor):
-            if (name := names.setdefault(id(item), str(len(names)))) not in tensors:
-                tensors[name] = item.to("cpu", memory_format=torch.contiguous_format, copy=True)
-            return {"tensor": name}
-        if isinstance(item, range):
-            return {"range": [item.start, item.stop, item.step]}
-        if isinstance(item, dict):
-            return {"dict": [describe(list(pair)) for pair in item.items()]}
-        if isinstance(item, tuple):
-            return {"tuple": describe(list(item)), "type": [type(item).__module__, type(item).__name__]}
-        return [describe(each) for each in item] if isinstance(item, list) else item
-
-    layout = json.dumps({"maker": _maker(runtime), "state": describe(state)})
-    return {"state.json": layout.encode(), "state.safetensors": safetensors.torch.save(tensors)}
-
-
-def unpack_state(archive: zipfile.ZipFile, runtime: Runtime) -> Any:
-    """What `pack_state` was given; None if other code made it."""
-    layout = json.loads(archive.read("state.json"))
-    if layout["maker"] != _maker(runtime):
-        return None
-    tensors = {
-        name: x.to(runtime.device) for name, x in safetensors.torch.load(archive.read("state.safetensors")).items()
+def _maker(model: LoadedModel) -> dict[str, Any]:
+    return {
+        "versions": [VERSION, model.spec.state_version],
+        "model": model.spec.name,
+        "settings": repr(model.settings),
+        "weights": model.digest(),
+        "precision": [model.runtime.precision, str(model.runtime.dtype)],
     }
 
-    def build(item: Any) -> Any:
-        if not isinstance(item, dict):
-            return [build(each) for each in item] if isinstance(item, list) else item
-        if "tensor" in item:
-            return tensors[item["tensor"]]
-        if "range" in item:
-            return range(*item["range"])
-        if "dict" in item:
-            return dict(build(item["dict"]))
-        module, name = item["type"]
-        # A file chooses among our tuples and nothing else: no constructor of its choosing runs.
-        kind = vars(sys.modules[module])[name] if module.startswith("gis_engine.") else tuple
-        return tuple.__new__(kind, build(item["tuple"]))
 
-    return build(layout["state"])
+def pack_state(state: ModelState, model: LoadedModel) -> dict[str, bytes]:
+    """As members of an archive."""
+    tensors: dict[str, Tensor] = {}
+    layout = json.dumps({"maker": _maker(model), "state": outline("state", state, tensors)})
+    copies = {name: x.to("cpu", memory_format=torch.contiguous_format, copy=True) for name, x in tensors.items()}
+    return {"state.json": layout.encode(), "state.safetensors": safetensors.torch.save(copies)}
 
 
-def rebuild_anchors(work: Work, segmenter: Segmenter, features: FeatureCache, size: Size) -> None:
-    for frame in sorted({frame for track in work.tracks.values() for frame in track.anchors}):
-        tracks = {object_id: track for object_id, track in work.tracks.items() if frame in track.anchors}
-        labels = draw_labels({object_id: track.patches[frame] for object_id, track in tracks.items()}, size)
-        marks = Marks({}, {}, {object_id: labels == object_id for object_id in tracks})
-        anchors = segmenter.annotate(Scene(*features.with_picture(frame), np.zeros_like(labels), [], marks, {})).anchors
-        for object_id, track in tracks.items():
-            track.anchors[frame] = track.anchors[frame]._replace(anchor=anchors[object_id])
+def unpack_state(archive: zipfile.ZipFile, model: LoadedModel) -> ModelState | None:
+    """What `pack_state` was given; None if another model made it."""
+    layout = json.loads(archive.read("state.json"))
+    if layout["maker"] != _maker(model):
+        return None
+    tensors = safetensors.torch.load(archive.read("state.safetensors"))
+    kinds = ModelState, ConditioningFrame, SweepPosition, Stretch, *model.spec.named_tuples
+    return rebuild(layout["state"], {name: x.to(model.runtime.device) for name, x in tensors.items()}, kinds)

@@ -1,25 +1,32 @@
 """One step from frame to frame: what a round and the tracker have in common."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from gis_engine.errors import DeviceMemoryError
-from gis_engine.models.base import Features, Runtime, Segmenter, Trail
-from gis_engine.patches import Estimate
+from gis_engine.masks.stored import PredictedMask
+from gis_engine.models.base import Features, Runtime, Segmenter, TrackingState
+from gis_engine.runtimes.loaded_model import LoadedModel
+
+
+class LastRound(NamedTuple):
+    logits: np.ndarray  # [K, h, w] on the segmenter's plane
+    new_weight: np.ndarray  # [K] of the round that is blended with it
 
 
 class Pipeline(NamedTuple):
-    """A model at one frame size, and the runtime that executes it."""
+    """A model, set up for frames of one size."""
 
+    model: LoadedModel
     segmenter: Segmenter
-    runtime: Runtime
-    merge: Callable[..., Tensor]
-    identity: Callable[[], dict[str, str]]  # what saved work must be resumed with
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.model.runtime
 
     @contextmanager
     def computing(self) -> Iterator[None]:
@@ -33,15 +40,15 @@ class Pipeline(NamedTuple):
             ) from error
 
     def step(
-        self, trail: Trail, features: Features, previous: Sequence[np.ndarray] = ()
-    ) -> tuple[Trail, Callable[[], list[Estimate]]]:
-        """Queue a frame's work. Returns the trail past it, and a function that waits for its results.
-
-        previous: nothing, or the last round's odds `[K, h, w]` and the weight of this round `[K]`.
-        """
+        self, state: TrackingState, features: Features, last_round: LastRound | None = None
+    ) -> tuple[TrackingState, Callable[[], list[PredictedMask]]]:
+        """Queue a frame's work. Returns the state past it, and a function that waits for its results."""
         segmenter, runtime = self.segmenter, self.runtime
-        prediction = segmenter.step(trail, features)
-        odds = self.merge(prediction.logits, *map(runtime.upload, previous))
-        trail, reliability = segmenter.remember(trail, features, odds, prediction.notes)
-        wait = runtime.download(odds, *reliability)
-        return trail, lambda: [Estimate.of(odds, segmenter.window, *rest) for odds, *rest in zip(*wait(), strict=True)]
+        logits, outputs = segmenter.step(state, features)
+        if last_round:
+            logits = segmenter.blend(logits, *map(runtime.upload, last_round))
+        state, reliability = segmenter.remember(state, features, logits, outputs)
+        wait = runtime.download(logits, *reliability)
+        return state, lambda: [
+            PredictedMask.of(own, segmenter.plane, *rest) for own, *rest in zip(*wait(), strict=True)
+        ]

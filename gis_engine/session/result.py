@@ -1,37 +1,42 @@
 """A segmented frame, as it is handed to the caller."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
 
-from gis_engine.patches import Patch, draw_labels, draw_reliability
+from gis_engine.masks.drawing import FrameMasks, draw_labels, draw_logits, draw_reliability
+from gis_engine.masks.stored import StoredMask
 from gis_engine.prompts import Size
 
 
-def frame_score(patches: Collection[Patch | None]) -> float:
+def frame_score(masks: Collection[StoredMask | None]) -> float:
     """The mean of the objects' R-scores; 0 until all have been reached."""
-    scores = [patch.score for patch in patches if patch is not None]
-    return sum(scores) / len(scores) if scores and len(scores) == len(patches) else 0.0
+    scores = [mask.score for mask in masks if mask is not None]
+    return sum(scores) / len(scores) if scores and len(scores) == len(masks) else 0.0
 
 
 class Result:
     """`frame` counts from 0. `score` is its R-score: how far to trust it, from 0 to 1."""
 
-    def __init__(self, frame: int, patches: Mapping[int, Patch | None], size: Size) -> None:
+    def __init__(self, frame: int, masks: FrameMasks, size: Size) -> None:
         self.frame = frame
-        self.score = frame_score(patches.values())
-        self._patches, self._size = patches, size
+        self.score = frame_score(masks.values())
+        self._masks, self._size = masks, size
 
     @cached_property
     def labels(self) -> np.ndarray:
         """Object ids `[height, width]`, drawn on first use."""
-        return draw_labels(self._patches, self._size)
+        return draw_labels(self._masks, self._size)
 
     @cached_property
     def reliability(self) -> np.ndarray:
         """How far to trust each pixel, from 0 to 1: fp32 `[height, width]`, drawn on first use."""
-        return draw_reliability(self._patches, self._size)
+        return draw_reliability(self._masks, self._size)
+
+    def logits(self, object_id: int) -> np.ndarray:
+        """One object's own logits, fp32 `[height, width]`: above 0 inside it. Objects may overlap."""
+        return draw_logits(self._masks, object_id, self._size)
 
     def __repr__(self) -> str:
         return f"Result(frame={self.frame}, score={self.score:.3f})"

@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -14,25 +14,27 @@ import numpy as np
 from gis_engine.errors import GisError, InputError, MissingFileError
 from gis_engine.io.atomic import replacing
 from gis_engine.io.video import Video
-from gis_engine.models.base import Remembered
-from gis_engine.patches import Estimate, Exact, Packed, Patch, Window
+from gis_engine.masks.stored import AnnotatedMask, Packed, PredictedMask, StoredMask
+from gis_engine.masks.views import FrameView, Plane
+from gis_engine.models.base import ConditioningFrame
 from gis_engine.prompts import Size
-from gis_engine.session.tracks import Track, Work
+from gis_engine.session import format_1
+from gis_engine.session.state import SessionState
+from gis_engine.session.tracks import Track
 
 FORMAT = "gis-engine session"
-VERSION = 1
+VERSION = 2
 
 
 def write_work(
     path: Path,
-    work: Work,
+    state: SessionState,
     video: Video,
-    identity: Mapping[str, str],
     digest: str,
-    state: Mapping[str, bytes],
+    members: Mapping[str, bytes],
     compress: bool,
 ) -> None:
-    """`state` holds further members: the model's own, which a reader may do without."""
+    """`members` are further ones: the model's own, which a reader may do without."""
     with (
         replacing([path], durable=True) as (draft,),
         zipfile.ZipFile(
@@ -40,12 +42,12 @@ def write_work(
         ) as archive,
     ):
         with archive.open("arrays", "w", force_zip64=True) as arrays:
-            objects = [_track_entry(object_id, track, arrays) for object_id, track in work.tracks.items()]
+            objects = [_track_entry(object_id, track, arrays) for object_id, track in state.tracks.items()]
         source = {"frames": len(video), "size": video.size, "digest": digest, "paths": _paths(video, path)}
-        strokes = [[frame, i, pixels.tolist()] for frame, drawn in work.strokes.items() for i, pixels in drawn.items()]
-        head = {"format": FORMAT, "version": VERSION, "video": source, "engine": identity, "latest": work.latest}
+        strokes = [[frame, i, pixels.tolist()] for frame, drawn in state.strokes.items() for i, pixels in drawn.items()]
+        head = {"format": FORMAT, "version": VERSION, "video": source, "latest": state.latest}
         archive.writestr("work.json", json.dumps(head | {"objects": objects, "strokes": strokes}))
-        for name, data in state.items():
+        for name, data in members.items():
             archive.writestr(name, data, zipfile.ZIP_STORED)
 
 
@@ -59,26 +61,21 @@ def _paths(video: Video, saved: Path) -> list[str]:
 
 
 def _track_entry(object_id: int, track: Track, arrays: IO[bytes]) -> dict[str, Any]:
-    def entry(patch: Patch) -> dict[str, Any]:
-        box = {"box": [[span.start, span.stop] for span in patch.box]}
-        if isinstance(patch, Exact):
-            arrays.write(patch.pixels.array().tobytes())
+    def entry(mask: StoredMask) -> dict[str, Any]:
+        box = {"box": [[span.start, span.stop] for span in mask.region]}
+        if isinstance(mask, AnnotatedMask):
+            arrays.write(mask.pixels.array().tobytes())
             return box
-        assert patch.reliability is not None
-        arrays.write(patch.thousandths.array().astype("<i2").tobytes() + patch.reliability.astype("<f2").tobytes())
-        return box | {
-            "plane": patch.shape,
-            "window": patch.window,
-            "grid": patch.reliability.shape,
-            "score": patch.score,
-            "batch": patch.batch,
-        }
+        assert mask.reliability is not None
+        arrays.write(mask.levels.array().astype("<i2").tobytes() + mask.reliability.astype("<f2").tobytes())
+        shape, view = mask.plane
+        return box | {"plane": shape, "view": view, "grid": mask.reliability.shape, "score": mask.score}
 
     return {
         "id": object_id,
-        "patches": [patch and entry(patch) for patch in track.patches],
+        "masks": [mask and entry(mask) for mask in track.masks],
         "awaits": track.awaits.tolist(),
-        "annotated": [[frame, remembered.turn] for frame, remembered in track.anchors.items()],
+        "annotated": [[frame, conditioning.turn] for frame, conditioning in track.conditioning.items()],
     }
 
 
@@ -114,38 +111,37 @@ class SavedWork:
         if saved["digest"] != digest:
             raise InputError(f"{name} the size and length agree, but the content differs")
 
-    def check_engine(self, identity: Mapping[str, str]) -> None:
-        for name, saved in self._head["engine"].items():
-            if (ours := identity.get(name, "none")) != saved:
-                raise InputError(f"{self._path} was made with {name} {saved[:12]}, but this engine has {ours[:12]}")
-
-    def work(self) -> Work:
-        """Its anchors are None, for the caller to fill in."""
-        work = Work(latest=self._head["latest"])
+    def state(self) -> SessionState:
+        """Its conditioning frames have no memories yet."""
+        state, first_format = SessionState(latest=self._head["latest"]), self._head["version"] == 1
+        view_of = format_1.view_of if first_format else lambda entry: FrameView(*map(tuple, entry["view"]))
         with self.archive.open("arrays") as arrays:
             for entry in self._head["objects"]:
-                patches = [patch and _read_patch(patch, arrays) for patch in entry["patches"]]
-                anchors = {frame: Remembered(None, turn) for frame, turn in entry["annotated"]}
-                work.tracks[entry["id"]] = Track(patches, np.array(entry["awaits"], np.int32), anchors)
+                masks = [
+                    mask and _read_mask(mask, view_of, arrays) for mask in entry["patches" if first_format else "masks"]
+                ]
+                conditioning = {frame: ConditioningFrame(None, turn) for frame, turn in entry["annotated"]}
+                state.tracks[entry["id"]] = Track(masks, np.array(entry["awaits"], np.int32), conditioning)
             # The checksum is tested on reaching the end.
             if arrays.read():
                 raise ValueError("arrays left over")
         for frame, object_id, pixels in self._head["strokes"]:
-            work.strokes.setdefault(frame, {})[object_id] = np.array(pixels, np.int64).reshape(-1, 2)
-        return work
+            state.strokes.setdefault(frame, {})[object_id] = np.array(pixels, np.int64).reshape(-1, 2)
+        if first_format:
+            format_1.separate_objects(state, self._head["objects"])
+        return state
 
 
-def _read_patch(entry: Mapping[str, Any], arrays: IO[bytes]) -> Patch:
+def _read_mask(entry: Mapping[str, Any], view_of: Callable[[Any], FrameView], arrays: IO[bytes]) -> StoredMask:
     def read(shape: list[int], dtype: str) -> np.ndarray:
         return np.frombuffer(arrays.read(shape[0] * shape[1] * np.dtype(dtype).itemsize), dtype).reshape(shape)
 
     rows, columns = (slice(*span) for span in entry["box"])
     cropped = [stop - start for start, stop in entry["box"]]
     if "plane" not in entry:
-        return Exact((rows, columns), Packed.of(read(cropped, "?")))
-    window, odds = Window(*map(tuple, entry["window"])), Packed.of(read(cropped, "<i2"))
-    reliability = read(entry["grid"], "<f2")
-    return Estimate(window, tuple(entry["plane"]), (rows, columns), odds, entry["score"], reliability, entry["batch"])
+        return AnnotatedMask((rows, columns), Packed.of(read(cropped, "?")))
+    plane, levels = Plane(tuple(entry["plane"]), view_of(entry)), Packed.of(read(cropped, "<i2"))
+    return PredictedMask(plane, (rows, columns), levels, entry["score"], read(entry["grid"], "<f2"))
 
 
 @contextmanager

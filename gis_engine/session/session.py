@@ -12,16 +12,16 @@ import numpy as np
 from gis_engine.errors import DeviceMemoryError, InputError, UnreadableFrameError
 from gis_engine.io.export import stamp
 from gis_engine.io.video import Video, VideoLike, check_frame, open_video
-from gis_engine.models.base import Scene
+from gis_engine.models.base import AnnotationInput
 from gis_engine.prompts import MAX_OBJECTS, Prompt, Size, read_prompts
 from gis_engine.session.cache import FeatureCache
 from gis_engine.session.history import History
-from gis_engine.session.model_state import rebuild_anchors, unpack_state
+from gis_engine.session.model_state import unpack_state
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.result import Result
 from gis_engine.session.saving import open_work
-from gis_engine.session.sweep import Sweep, plan_sweeps
-from gis_engine.session.tracks import Work
+from gis_engine.session.state import SessionState
+from gis_engine.session.sweep import FramePassedOverError, Sweep, plan_sweeps
 from gis_engine.session.view import SessionView
 
 
@@ -30,7 +30,7 @@ class Session(SessionView):
 
     def __init__(self, video: Video, pipeline: Pipeline, cache_bytes: int) -> None:
         # The digest is taken now, so that work can still be saved after the video has been moved away.
-        super().__init__(video, video.digest(), pipeline, Work(), None, set())
+        super().__init__(video, video.digest(), pipeline, SessionState(), None, set())
         self._cache = FeatureCache(video, pipeline.segmenter, cache_bytes, spills=pipeline.runtime.device.type == "cpu")
         self._history = History()
         self._closed = False
@@ -48,17 +48,12 @@ class Session(SessionView):
         with open_work(path) as saved, ExitStack() as on_failure:
             opened = open_video(saved.video_path() if video is None else video)
             session = on_failure.enter_context(cls(opened, pipeline_for(opened.size), cache_bytes))
-            pipeline = session._pipeline
             saved.check_video(opened, session._video_digest)
-            saved.check_engine(pipeline.identity())
-            session._work = work = saved.work()
-            if state := unpack_state(saved.archive, pipeline.runtime):
-                anchors, position = state
-                for object_id, track in work.tracks.items():
-                    track.anchors = anchors[object_id]
-                session._sweep = position and Sweep(position, work.tracks, pipeline, session._cache)
-            else:
-                rebuild_anchors(work, pipeline.segmenter, session._cache, session.size)
+            session._state = state = saved.state()
+            if held := unpack_state(saved.archive, session._pipeline.model):
+                for object_id, track in state.tracks.items():
+                    track.conditioning = held.conditioning[object_id]
+                session._sweep = held.sweep and Sweep(held.sweep, state.tracks, session._pipeline, session._cache)
             session._written.add(stamp(path))
             on_failure.pop_all()
         return session
@@ -72,7 +67,7 @@ class Session(SessionView):
     @property
     def pending(self) -> int:
         """How many results `propagate` has yet to give."""
-        later = (max(len(run.frames) for run in runs.values()) for runs in plan_sweeps(self._work, self._sweep))
+        later = (max(len(each.frames) for each in sweep.values()) for sweep in plan_sweeps(self._state, self._sweep))
         return sum(later, len(self._sweep.position.frames) if self._sweep else 0)
 
     @property
@@ -93,46 +88,47 @@ class Session(SessionView):
 
     def annotate(self, frame: int, prompts: Prompt | Iterable[Prompt]) -> np.ndarray:
         """Add or correct objects on a frame, and return its label map. `propagate` spreads the change."""
-        frame, marks = check_frame(self.video, frame), read_prompts(prompts, self.size)
-        if not (objects := {*self._work.tracks, *marks.objects}):
+        frame, raster = check_frame(self.video, frame), read_prompts(prompts, self.size)
+        if not (objects := {*self._state.tracks, *raster.objects}):
             raise InputError("the first prompts must mark an object: id 0 is the background")
         if len(objects) > MAX_OBJECTS:
             raise InputError(f"that makes {len(objects)} objects; the limit is {MAX_OBJECTS}")
-        known = [object_id for object_id, patch in self._work.patches(frame).items() if patch is not None]
-        strokes = marks.standing_strokes(self._work.strokes.get(frame, {}), self.size)
+        known = [object_id for object_id, mask in self._state.masks(frame).items() if mask is not None]
+        strokes = raster.standing_strokes(self._state.strokes.get(frame, {}), self.size)
         with self._computing():
-            scene = Scene(*self._cache.with_picture(frame), self.labels(frame), known, marks, strokes)
-            annotation = self._pipeline.segmenter.annotate(scene)
-        work = self._work.copy()
-        work.record(frame, annotation, strokes, len(self))
-        self._edit(work)
+            annotated = AnnotationInput(*self._cache.with_picture(frame), self.labels(frame), known, raster, strokes)
+            annotation = self._pipeline.segmenter.annotate(annotated)
+        state = self._state.copy()
+        state.record(frame, annotation, strokes, len(self))
+        self._edit(state)
         return self.labels(frame)
 
-    def propagate(self) -> Iterator[Result]:
+    def propagate(self, *, on_unreadable: Callable[[UnreadableFrameError], object] | None = None) -> Iterator[Result]:
         """Spread the annotations backward, then forward, as far as the next annotated frames.
 
         Each result is stored as it is yielded. Stop at any time: the next call goes on from there.
+        A frame that will not decode raises its error, or with `on_unreadable` hands it there and is passed over.
         """
-        if not self._work.tracks:
+        if not self._state.tracks:
             raise InputError("there is nothing to propagate: annotate a frame first")
-        return self._results()
+        return self._results(on_unreadable)
 
     def remove(self, object_id: int) -> None:
         """Remove an object from every frame."""
-        if object_id not in self._work.tracks:
+        if object_id not in self._state.tracks:
             raise InputError(f"there is no object {object_id!r}; the objects are {self.objects}")
-        work = self._work.copy()
-        work.remove(object_id)
-        self._edit(work)
+        state = self._state.copy()
+        state.remove(object_id)
+        self._edit(state)
 
     def undo(self) -> None:
         """Take back the last `annotate` or `remove`, and what was propagated after it."""
-        self._work, self._sweep = self._history.pop(), None
+        self._state, self._sweep = self._history.pop(), None
 
     def snapshot(self) -> SessionView:
         """The work as it stands, to read, export or save on any thread while the session goes on."""
-        work, sweep = self._work.copy(), copy(self._sweep)
-        return SessionView(self.video, self._video_digest, self._pipeline, work, sweep, self._written)
+        state, sweep = self._state.copy(), copy(self._sweep)
+        return SessionView(self.video, self._video_digest, self._pipeline, state, sweep, self._written)
 
     def close(self) -> None:
         """Release the video and the cached features. The labels can still be read, exported and saved."""
@@ -140,15 +136,21 @@ class Session(SessionView):
         self._cache.close()
         self.video.close()
 
-    def _results(self) -> Iterator[Result]:
+    def _results(self, on_unreadable: Callable[[UnreadableFrameError], object] | None) -> Iterator[Result]:
         while True:
-            with self._computing():
-                if self._sweep is None or not self._sweep.position.frames:
-                    if not (sweeps := plan_sweeps(self._work)):
-                        return
-                    self._sweep = Sweep.begin(sweeps[0], self._work.tracks, self._pipeline, self._cache, self.size)
-                frame = self._sweep.advance()
-            yield Result(frame, self._work.patches(frame), self.size)
+            try:
+                with self._computing():
+                    if self._sweep is None or not self._sweep.position.frames:
+                        if not (sweeps := plan_sweeps(self._state)):
+                            return
+                        self._sweep = Sweep.begin(sweeps[0], self._state.tracks, self._pipeline, self._cache, self.size)
+                    frame = self._sweep.advance()
+            except FramePassedOverError as error:
+                if on_unreadable is None:
+                    raise
+                on_unreadable(error)
+            else:
+                yield Result(frame, self._state.masks(frame), self.size)
 
     def _encode_from(self, start: int) -> Iterator[int]:
         with self._computing():
@@ -177,6 +179,6 @@ class Session(SessionView):
             self._cache.shrink()
             raise
 
-    def _edit(self, work: Work) -> None:
-        self._history.push(self._work)
-        self._work, self._sweep = work, None
+    def _edit(self, state: SessionState) -> None:
+        self._history.push(self._state)
+        self._state, self._sweep = state, None

@@ -6,47 +6,56 @@ from typing import NamedTuple
 import numpy as np
 
 from gis_engine.errors import UnreadableFrameError
-from gis_engine.models.base import Origin, Trail
-from gis_engine.patches import FLOOR, Estimate, draw_labels
-from gis_engine.prompts import Size
+from gis_engine.masks.drawing import draw_labels
+from gis_engine.masks.stored import BACKGROUND_LOGIT, PredictedMask
+from gis_engine.models.base import AnnotationInput, ConditioningFrame, Origin, Segmenter, TrackingState
+from gis_engine.prompts import Mask, Size, read_prompts
 from gis_engine.session.cache import FeatureCache
-from gis_engine.session.pipeline import Pipeline
-from gis_engine.session.tracks import Run, Track, Work, store
+from gis_engine.session.pipeline import LastRound, Pipeline
+from gis_engine.session.state import SessionState
+from gis_engine.session.tracks import Stretch, Track
 
+# Enough that the decoder's thread keeps up through a keyframe's longer decode.
 _FRAMES_READ_AHEAD = 4
 
+Stretches = dict[int, Stretch]  # by object id
 
-def plan_sweeps(work: Work, under_way: "Sweep | None" = None) -> list[dict[int, Run]]:
-    """The work left, by object: nearest to the latest annotated frame first, backward before forward."""
-    sweeps: dict[tuple[int, ...], dict[int, Run]] = {}
-    for object_id, track in work.tracks.items():
-        for run in track.runs():
-            if under_way is not None and under_way.covers(object_id, run):
+
+def plan_sweeps(state: SessionState, under_way: "Sweep | None" = None) -> list[Stretches]:
+    """The work left: nearest to the latest annotated frame first, backward before forward."""
+    sweeps: dict[tuple[int, ...], Stretches] = {}
+    for object_id, track in state.tracks.items():
+        for stretch in track.stretches():
+            if under_way is not None and under_way.covers(object_id, stretch):
                 continue
-            order = abs(run.origin - work.latest), run.origin, run.frames.step, run.frames.start
-            sweeps.setdefault(order, {})[object_id] = run
+            order = abs(stretch.origin - state.latest), stretch.origin, stretch.frames.step, stretch.frames.start
+            sweeps.setdefault(order, {})[object_id] = stretch
     return [sweeps[order] for order in sorted(sweeps)]
 
 
-class Position(NamedTuple):
-    """Where a sweep stands: the trail's rows are the objects of `runs`."""
+class SweepPosition(NamedTuple):
+    """Where a sweep stands: the tracking state's rows are the objects of `stretches`."""
 
-    trail: Trail
-    runs: dict[int, Run]
+    tracking: TrackingState
+    stretches: Stretches
     frames: range  # still to come
 
 
 class _Queued(NamedTuple):
     frame: int
-    wait: Callable[[], list[Estimate]]
-    after: Position
+    wait: Callable[[], list[PredictedMask]]
+    after: SweepPosition
+
+
+class FramePassedOverError(UnreadableFrameError):
+    """The sweep has moved on past the frame, so the round can go on."""
 
 
 class Sweep:
     """It writes into the tracks frame by frame, and can be left or interrupted at any moment."""
 
     def __init__(
-        self, position: Position, tracks: Mapping[int, Track], pipeline: Pipeline, cache: FeatureCache
+        self, position: SweepPosition, tracks: Mapping[int, Track], pipeline: Pipeline, cache: FeatureCache
     ) -> None:
         self.position = position
         self._tracks, self._pipeline, self._cache = tracks, pipeline, cache
@@ -54,25 +63,29 @@ class Sweep:
 
     @classmethod
     def begin(
-        cls, runs: dict[int, Run], tracks: Mapping[int, Track], pipeline: Pipeline, cache: FeatureCache, size: Size
+        cls, stretches: Stretches, tracks: Mapping[int, Track], pipeline: Pipeline, cache: FeatureCache, size: Size
     ) -> "Sweep":
-        longest = max(runs.values(), key=lambda run: len(run.frames))
-        direction = longest.frames.step
+        longest = max(stretches.values(), key=lambda stretch: len(stretch.frames))
+        direction, segmenter = longest.frames.step, pipeline.segmenter
         # It sets out from the last frame with a result, which is the one before unless that will not decode.
         passed = range(longest.frames.start - direction, longest.origin, -direction)
-        start = next((t for t in passed if all(tracks[i].patches[t] for i in runs)), longest.origin)
-        labels = draw_labels({object_id: tracks[object_id].patches[start] for object_id in runs}, size)
-        masks = np.stack([labels == object_id for object_id in runs])
-        anchors = [tracks[object_id].anchors for object_id in runs]
-        trail = pipeline.segmenter.begin(Origin(start, direction, cache[start], masks, anchors))
-        return cls(Position(trail, runs, longest.frames), tracks, pipeline, cache)
+        start = next((t for t in passed if all(tracks[i].masks[t] for i in stretches)), longest.origin)
+        labels = draw_labels({object_id: tracks[object_id].masks[start] for object_id in stretches}, size)
+        masks = np.stack([labels == object_id for object_id in stretches])
+        conditioning = []
+        for track in (tracks[object_id] for object_id in stretches):
+            frames = segmenter.consults(list(track.conditioning), start, direction)
+            conditioning.append({t: _with_memory(track, t, segmenter, cache, size) for t in frames})
+        tracking = segmenter.begin(Origin(start, direction, cache[start], masks, conditioning))
+        return cls(SweepPosition(tracking, stretches, longest.frames), tracks, pipeline, cache)
 
-    def covers(self, object_id: int, run: Run) -> bool:
-        return object_id in self.position.runs and run.frames.start in self.position.runs[object_id].frames
+    def covers(self, object_id: int, stretch: Stretch) -> bool:
+        ours = self.position.stretches.get(object_id)
+        return ours is not None and stretch.frames.start in ours.frames
 
     def advance(self) -> int:
-        """Finish the next frame and return its number. A GPU is kept one frame ahead."""
-        while len(self._queued) <= self._pipeline.runtime.asynchronous:
+        """Finish the next frame and return its number."""
+        while len(self._queued) <= self._pipeline.runtime.lookahead:
             position = self._queued[-1].after if self._queued else self.position
             if not position.frames:
                 break
@@ -81,41 +94,56 @@ class Sweep:
             except UnreadableFrameError as error:
                 if self._queued:
                     break
-                self._skip()
-                raise UnreadableFrameError(
-                    f"{error}; it is left empty, and propagating again goes on past it"
+                self._pass_over()
+                raise FramePassedOverError(
+                    f"{error}; it is left as it was, and propagating again goes on past it"
                 ) from error
         frame, wait, after = self._queued[0]
-        store(self._tracks, frame, dict(zip(after.runs, wait(), strict=True)))
+        for object_id, mask in zip(after.stretches, wait(), strict=True):
+            self._tracks[object_id].store(frame, mask)
         self.position, self._queued = after, self._queued[1:]
         return frame
 
-    def _skip(self) -> None:
-        _, runs, frames = self.position
-        store(self._tracks, frames[0], {i: None for i, run in runs.items() if frames[0] in run.frames})
+    def _pass_over(self) -> None:
+        _, stretches, frames = self.position
+        for object_id, stretch in stretches.items():
+            if frames[0] in stretch.frames:
+                track = self._tracks[object_id]
+                track.store(frames[0], track.masks[frames[0]])
         self.position = self.position._replace(frames=frames[1:])
 
-    def _queue(self, position: Position) -> _Queued:
-        trail, frames = position.trail, position.frames
-        if self._pipeline.runtime.asynchronous:
+    def _queue(self, position: SweepPosition) -> _Queued:
+        tracking, frames = position.tracking, position.frames
+        if self._pipeline.runtime.lookahead:
             self._cache.read_ahead(frames[:_FRAMES_READ_AHEAD])
-        runs = {object_id: run for object_id, run in position.runs.items() if frames[0] in run.frames}
-        if len(runs) < len(position.runs):
-            trail = self._pipeline.segmenter.narrow(trail, [row for row, i in enumerate(position.runs) if i in runs])
-        trail, wait = self._pipeline.step(trail, self._cache[frames[0]], self._previous(frames[0], runs))
-        return _Queued(frames[0], wait, Position(trail, runs, frames[1:]))
+        stretches = {i: stretch for i, stretch in position.stretches.items() if frames[0] in stretch.frames}
+        if len(stretches) < len(position.stretches):
+            rows = [row for row, object_id in enumerate(position.stretches) if object_id in stretches]
+            tracking = self._pipeline.segmenter.narrow(tracking, rows)
+        tracking, wait = self._pipeline.step(tracking, self._cache[frames[0]], self._last_round(frames[0], stretches))
+        return _Queued(frames[0], wait, SweepPosition(tracking, stretches, frames[1:]))
 
-    def _previous(self, frame: int, runs: dict[int, Run]) -> tuple[np.ndarray, ...]:
-        """The last round's odds, and this round's weight: from 1 at its origin to the model's least at its stop."""
-        old, weights = {}, np.ones(len(runs), np.float32)
-        least = self._pipeline.segmenter.least_weight
-        for row, (object_id, run) in enumerate(runs.items()):
-            patch = self._tracks[object_id].patches[frame]
-            if isinstance(patch, Estimate):
-                old[row] = patch.odds()
-                if run.stop is not None:
-                    weights[row] = least + (1 - least) * abs(frame - run.stop) / abs(run.origin - run.stop)
+    def _last_round(self, frame: int, stretches: Stretches) -> LastRound | None:
+        """This round's weight falls from 1 at its origin to the model's least at its stop."""
+        plane, least = self._pipeline.segmenter.plane, self._pipeline.segmenter.least_weight
+        old, weights = {}, np.ones(len(stretches), np.float32)
+        for row, (object_id, stretch) in enumerate(stretches.items()):
+            if isinstance(mask := self._tracks[object_id].masks[frame], PredictedMask):
+                old[row] = mask
+                if stretch.stop is not None:
+                    weights[row] = least + (1 - least) * abs(frame - stretch.stop) / abs(stretch.origin - stretch.stop)
         if weights.min() == 1:
-            return ()
-        absent = np.full_like(next(iter(old.values())), FLOOR)
-        return np.stack([old.get(row, absent) for row in range(len(runs))]), weights
+            return None
+        logits = np.full((len(stretches), *plane.shape), BACKGROUND_LOGIT, np.float32)
+        for row, mask in old.items():
+            logits[row] = mask.logits_on(plane)
+        return LastRound(logits, weights)
+
+
+def _with_memory(track: Track, frame: int, segmenter: Segmenter, cache: FeatureCache, size: Size) -> ConditioningFrame:
+    """An annotated frame, which is memorised from its mask if the work was resumed without its memory."""
+    if track.conditioning[frame].memory is None:
+        prompts = read_prompts(Mask(1, draw_labels({1: track.masks[frame]}, size)), size)
+        annotated = AnnotationInput(*cache.with_picture(frame), np.zeros(size, np.uint8), [], prompts, {})
+        track.conditioning[frame] = track.conditioning[frame]._replace(memory=segmenter.annotate(annotated).memories[1])
+    return track.conditioning[frame]

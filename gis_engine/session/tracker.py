@@ -7,8 +7,9 @@ import numpy as np
 
 from gis_engine.errors import InputError
 from gis_engine.io.images import as_frame, check_size
-from gis_engine.models.base import Features, Origin, Remembered, Runtime, Scene
-from gis_engine.patches import Exact, draw_labels
+from gis_engine.masks.drawing import draw_labels
+from gis_engine.masks.stored import AnnotatedMask
+from gis_engine.models.base import AnnotationInput, ConditioningFrame, Features, Origin, Runtime
 from gis_engine.prompts import Prompt, Size, masks_from_labels, read_prompts
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.result import Result
@@ -38,19 +39,19 @@ class Tracker:
         self, pipeline: Pipeline, frame: np.ndarray | EncodedFrame, labels: np.ndarray | Sequence[Prompt]
     ) -> None:
         self._pipeline, self._size, self._frame = pipeline, Size(*picture_of(frame, "the frame").shape[:2]), 0
-        marks = read_prompts(masks_from_labels(labels) if isinstance(labels, np.ndarray) else labels, self._size)
-        self.objects = marks.objects
+        prompts = read_prompts(masks_from_labels(labels) if isinstance(labels, np.ndarray) else labels, self._size)
+        self.objects = prompts.objects
         if not self.objects:
             raise InputError("the first prompts must mark an object: id 0 is the background")
         picture, features, _ = self._encoded(frame)
         with pipeline.computing():
-            scene = Scene(picture, features, np.zeros(self._size, np.uint8), [], marks, marks.strokes)
-            first_labels, anchors = pipeline.segmenter.annotate(scene)
+            annotated = AnnotationInput(picture, features, np.zeros(self._size, np.uint8), [], prompts, prompts.strokes)
+            first_labels, memories = pipeline.segmenter.annotate(annotated)
             masks = np.stack([first_labels == object_id for object_id in self.objects])
-            remembered = [{0: Remembered(anchors[object_id], 1)} for object_id in self.objects]
-            self._trail = pipeline.segmenter.begin(Origin(0, 1, features, masks, remembered))
+            conditioning = [{0: ConditioningFrame(memories[object_id], 1)} for object_id in self.objects]
+            self._tracking = pipeline.segmenter.begin(Origin(0, 1, features, masks, conditioning))
         # Packed, since a host may hold many trackers, and a 4K label map would outweigh all the rest of one.
-        self._first = dict(zip(self.objects, map(Exact.of, masks), strict=True))
+        self._first = dict(zip(self.objects, map(AnnotatedMask.of, masks), strict=True))
 
     @property
     def first_labels(self) -> np.ndarray:
@@ -61,10 +62,10 @@ class Tracker:
         """Segment the next frame, RGB uint8 `[height, width, 3]` or encoded. The first call gives frame 1."""
         features = self._encoded(frame).features
         with self._pipeline.computing():
-            trail, wait = self._pipeline.step(self._trail, features)
-            estimates = wait()
-        self._trail, self._frame = trail, self._frame + 1
-        return Result(self._frame, dict(zip(self.objects, estimates, strict=True)), self._size)
+            tracking, wait = self._pipeline.step(self._tracking, features)
+            masks = wait()
+        self._tracking, self._frame = tracking, self._frame + 1
+        return Result(self._frame, dict(zip(self.objects, masks, strict=True)), self._size)
 
     def _encoded(self, frame: np.ndarray | EncodedFrame) -> EncodedFrame:
         picture = check_size(picture_of(frame, "the frame"), self._size, "the frame")

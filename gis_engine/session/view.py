@@ -8,26 +8,32 @@ import numpy as np
 from gis_engine.errors import InputError
 from gis_engine.io.export import Export, Stamp, check_destination, stamp
 from gis_engine.io.video import Video, check_frame
-from gis_engine.patches import draw_labels, draw_reliability
+from gis_engine.masks.drawing import draw_labels, draw_logits, draw_reliability
 from gis_engine.prompts import Size
 from gis_engine.session.guidance import least_reliable
-from gis_engine.session.model_state import pack_state
+from gis_engine.session.model_state import ModelState, pack_state
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.result import frame_score
 from gis_engine.session.saving import write_work
+from gis_engine.session.state import SessionState
 from gis_engine.session.sweep import Sweep
-from gis_engine.session.tracks import Work
 
 
 class SessionView:
     """The members of a `Session` that change nothing. `Session.snapshot` gives one that stands still."""
 
     def __init__(
-        self, video: Video, video_digest: str, pipeline: Pipeline, work: Work, sweep: Sweep | None, written: set[Stamp]
+        self,
+        video: Video,
+        video_digest: str,
+        pipeline: Pipeline,
+        state: SessionState,
+        sweep: Sweep | None,
+        written: set[Stamp],
     ) -> None:
         self.video = video
         self._video_digest, self._pipeline = video_digest, pipeline
-        self._work, self._sweep, self._written = work, sweep, written
+        self._state, self._sweep, self._written = state, sweep, written
 
     def __len__(self) -> int:
         return len(self.video)
@@ -39,17 +45,17 @@ class SessionView:
 
     @property
     def objects(self) -> list[int]:
-        return sorted(self._work.tracks)
+        return sorted(self._state.tracks)
 
     @property
     def annotated(self) -> dict[int, list[int]]:
         """For each object, the frames on which prompts have set it."""
-        return {object_id: sorted(track.anchors) for object_id, track in sorted(self._work.tracks.items())}
+        return {object_id: sorted(track.conditioning) for object_id, track in sorted(self._state.tracks.items())}
 
     @property
     def scores(self) -> np.ndarray:
         """Each frame's reliability from 0 to 1, `[frames]`: 1 if annotated, 0 if not yet reached."""
-        return np.array([frame_score(self._work.patches(frame).values()) for frame in range(len(self))], np.float32)
+        return np.array([frame_score(self._state.masks(frame).values()) for frame in range(len(self))], np.float32)
 
     def frame(self, frame: int) -> np.ndarray:
         """The picture, RGB uint8 `[height, width, 3]`."""
@@ -57,11 +63,15 @@ class SessionView:
 
     def labels(self, frame: int) -> np.ndarray:
         """Object ids `[height, width]`; 0 for the background and for objects not yet propagated here."""
-        return draw_labels(self._work.patches(check_frame(self.video, frame)), self.size)
+        return draw_labels(self._state.masks(check_frame(self.video, frame)), self.size)
+
+    def logits(self, frame: int, object_id: int) -> np.ndarray:
+        """One object's own logits, fp32 `[height, width]`: above 0 inside it. Objects may overlap."""
+        return draw_logits(self._state.masks(check_frame(self.video, frame)), object_id, self.size)
 
     def reliability(self, frame: int) -> np.ndarray:
         """How far to trust each pixel, from 0 to 1: fp32 `[height, width]`."""
-        return draw_reliability(self._work.patches(check_frame(self.video, frame)), self.size)
+        return draw_reliability(self._state.masks(check_frame(self.video, frame)), self.size)
 
     def suggest(self, count: int = 4) -> list[int]:
         """Frames to fix next, least reliable first, spread over the video."""
@@ -74,7 +84,7 @@ class SessionView:
 
         By default the format follows the path's suffix. Only this session's own files are replaced unasked.
         """
-        export = Export(path, format, self.video, max(self._work.tracks, default=0), overwrite, ours=self._written)
+        export = Export(path, format, self.video, max(self._state.tracks, default=0), overwrite, ours=self._written)
         export.write(self.labels)
         self._written.update(map(stamp, export.files))
 
@@ -85,7 +95,9 @@ class SessionView:
         """
         path = Path(path).expanduser()
         check_destination(path, [path], [self.video.path], overwrite, self._written)
-        anchors = {object_id: track.anchors for object_id, track in self._work.tracks.items()}
-        state = pack_state([anchors, self._sweep and self._sweep.position], self._pipeline.runtime)
-        write_work(path, self._work, self.video, self._pipeline.identity(), self._video_digest, state, compress)
+        conditioning = {object_id: track.conditioning for object_id, track in self._state.tracks.items()}
+        members = pack_state(
+            ModelState(conditioning, self._sweep.position if self._sweep else None), self._pipeline.model
+        )
+        write_work(path, self._state, self.video, self._video_digest, members, compress)
         self._written.add(stamp(path))

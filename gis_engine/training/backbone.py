@@ -12,6 +12,7 @@ from gis_engine.models.hub import hub_file
 from gis_engine.models.paper.network import Network
 
 REPOSITORY = "timm/resnet50.a1_in1k"
+REVISION = "767268603ca0cb0bfe326fa87277f19c419566ef"
 _RENAMES = [
     (r"^stages\.(\d)", lambda match: f"layer{int(match[1]) + 1}"),
     (r"(stem|reduce)\.conv", "conv1"),
@@ -30,7 +31,7 @@ def start_from_resnet(network: Network, weights: Path | None = None) -> None:
     """Make each encoder compute what ResNet-50 does; its gates and extra inputs start with no effect."""
     if network.config.width != 64:
         raise InputError("ResNet-50 fits a width of 64 only: pass --from-scratch with any other")
-    path = weights or hub_file(REPOSITORY, "--backbone")
+    path = weights or hub_file(REPOSITORY, REVISION, "--backbone")
     try:
         resnet = load_file(path)
     except (SafetensorError, OSError) as error:

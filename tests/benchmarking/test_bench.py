@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gis_engine import Click
-from gis_engine.benchmarking import run
-from gis_engine.benchmarking.baselines import Dense, Peer, Timing
-from gis_engine.benchmarking.clock import STAGES, ClockedEngine, percentiles
+from gis_engine.benchmarking import baselines, run
+from gis_engine.benchmarking.baselines import DenseBaseline, Timing, TransformersBaseline
+from gis_engine.benchmarking.clock import STAGES, ClockedModel, percentiles
 from gis_engine.benchmarking.machine import peak_memory
 from gis_engine.benchmarking.rounds import measure
 from gis_engine.benchmarking.table import table
@@ -25,8 +25,9 @@ from gis_engine.engine import Engine
 from gis_engine.errors import InputError
 from gis_engine.integrations.unattended import WrittenPrompts
 from gis_engine.io.video import open_video
+from gis_engine.models.table import MODELS
 from gis_engine.prompts import Size, read_prompts
-from tests.toy_model import ToySegmenter, row, toy_frames, toy_pipeline
+from tests.toy_model import ToySegmenter, row, toy_frames, toy_spec
 
 COSTS = {"prepare": 0.002, "encode": 0.1, "annotate": 0.03, "begin": 0.001, "step": 0.02, "remember": 0.005}
 
@@ -51,18 +52,17 @@ def toy(monkeypatch):
 
         return run
 
-    def start(engine, **arguments):
-        engine._runtime, engine._cache_bytes = toy_pipeline().runtime, 1 << 20
-
     for stage in COSTS:
         monkeypatch.setattr(ToySegmenter, stage, costing(stage, getattr(ToySegmenter, stage)))
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
-    monkeypatch.setattr(Engine, "__init__", start)
-    monkeypatch.setattr(Engine, "_pipeline", lambda engine, size: toy_pipeline())
+    monkeypatch.setitem(MODELS, "sam2", spec := toy_spec("sam2"))
+    monkeypatch.setattr(baselines, "PUBLISHED", None)
+    return spec
 
 
 def test_each_figure_counts_the_work_that_it_names(toy, frames):
-    figures, _ = measure(ClockedEngine(), Workload(frames, 6, [row(1, 3)]), 2)
+    model = ClockedModel(toy)
+    figures, _ = measure(Engine(model.spec), model, Workload(frames, 6, [row(1, 3)]), 2)
     assert figures["first_mask_ms"] == pytest.approx({"cold": 132, "warm": 132})
     assert figures["stroke_to_mask"] == pytest.approx({"calls": 20, "p50_ms": 30, "p95_ms": 30, "p99_ms": 30})
     assert figures["first_pass"]["fps"] == pytest.approx(6 / (0.132 + 0.001 + 5 * 0.127))
@@ -75,7 +75,8 @@ def test_each_figure_counts_the_work_that_it_names(toy, frames):
 def test_a_baseline_is_compared_and_one_that_cannot_run_is_explained(toy, frames, monkeypatch):
     monkeypatch.setattr(run, "_apart", lambda function, *arguments: function(*arguments))
     monkeypatch.setitem(sys.modules, "torchvision", None)
-    engine = {"model": "sam2", "runtime": "torch", "quality": "fast", "device": "cpu"}
+    engine = {"model": "sam2", "runtime": "torch", "quality": "balanced", "device": "cpu"}
+    engine |= {"weights": None, "precision": "auto"}
     report = run.benchmark(Workload(frames, 9, [Click(5, (3, 3))]), engine, 1, ["peer", "dense"], 4, print)
     dense = report["baselines"]["dense"]
     assert dense["later_round"]["frame_seconds"] == pytest.approx([0.026, 0.025])
@@ -91,7 +92,7 @@ def test_a_baselines_speed_is_that_with_its_memory_full():
     assert [figures["later_round"][key] for key in ("fps", "frames", "memory_full")] == [1 / 3.5, 6, False]
 
 
-def test_the_peers_logits_become_the_callers_ids(clip, monkeypatch):
+def test_the_baselines_logits_become_the_callers_ids(clip, monkeypatch):
     """Its network, which takes seconds a frame, is replaced by one that repeats the masks that it was given."""
     transformers = pytest.importorskip("transformers")
 
@@ -101,13 +102,15 @@ def test_the_peers_logits_become_the_callers_ids(clip, monkeypatch):
 
     monkeypatch.setattr(transformers.Sam2VideoModel, "propagate_in_video_iterator", repeat)
     truth = np.array([0, 700, 3])[clip.labels[0]]
-    found = list(Peer(device="cpu").track(open_video(clip.frames[:2]), {700: truth == 700, 3: truth == 3}))
+    found = list(
+        TransformersBaseline(device="cpu").track(open_video(clip.frames[:2]), {700: truth == 700, 3: truth == 3})
+    )
     assert len(found) == 2
     assert (found[1] != truth).sum() < 0.05 * np.count_nonzero(truth)
 
 
 def test_the_dense_baseline_works_at_1024_pixels(weights):
-    segmenter = Dense(weights=weights, quality="fast")._pipeline(Size(48, 64)).segmenter
+    segmenter = DenseBaseline(weights=weights)._engine._pipeline(Size(48, 64)).segmenter
     assert segmenter.prepare(np.zeros((48, 64, 3), np.uint8)).shape == (1024, 1024, 3)
 
 

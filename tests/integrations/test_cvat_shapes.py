@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from skimage.draw import polygon2mask
 
-from gis_engine import Box, Tracker
+from gis_engine import Box
 from gis_engine.errors import InputError
 from gis_engine.integrations.cvat.conversions import (
     interaction_prompts,
@@ -20,9 +20,8 @@ from gis_engine.integrations.cvat.conversions import (
 )
 from gis_engine.io.shapes import shapes_in
 from gis_engine.prompts import Size, read_prompts
-from gis_engine.session.tracker import EncodedFrame
 from gis_engine.torch_private import tree_leaves
-from tests.toy_model import row, toy_frames, toy_pipeline
+from tests.toy_model import row, toy_engine, toy_frames
 
 MASKS = arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=12)).filter(np.any)
 POINTS = st.tuples(st.floats(-50, 90), st.floats(-50, 90))
@@ -70,13 +69,14 @@ def test_sixteen_bit_pictures_keep_their_shades():
 
 
 def test_trackers_share_an_encoded_frame_of_their_own_engine():
-    pipeline = toy_pipeline()
-    first, second = (EncodedFrame.of(frame, pipeline) for frame in toy_frames(2))
-    trackers = [Tracker(pipeline, first, [row(1, y)]) for y in (2, 7)]
+    segmenters = []
+    engine = toy_engine(on_segmenter=segmenters.append)
+    first, second = map(engine.encode, toy_frames(2))
+    trackers = [engine.track(first, [row(1, y)]) for y in (2, 7)]
     assert [np.unique(tracker.step(second).labels.nonzero()[0]).tolist() for tracker in trackers] == [[2], [7]]
-    assert pipeline.segmenter.encoded == [0, 1]
+    assert [frame for segmenter in segmenters for frame in segmenter.encoded] == [0, 1]
     with pytest.raises(InputError, match="another engine"):
-        trackers[0].step(EncodedFrame.of(toy_frames(1)[0], toy_pipeline()))
+        trackers[0].step(toy_engine().encode(toy_frames(1)[0]))
 
 
 def test_a_tracking_state_is_small_at_any_picture_size(engine, clip):

@@ -1,5 +1,7 @@
 """The engine's GPU path: on a GPU where there is one, and what can be proved of it without."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -41,26 +43,23 @@ class NoHostTensors(TorchDispatchMode):
 
 @pytest.mark.parametrize("model", ["sam2", "paper"])
 def test_stages_have_fixed_shapes_and_never_look_at_data(model, weights, clip, tmp_path, monkeypatch):
-    """They must run on tensors that hold no data, and agree with the CPU's trimmed form."""
+    """They must run on tensors that hold no data, and agree with the CPU's sparse form."""
     if model == "paper":
         torch.manual_seed(0)
         save_network(Network(Config(width=4)), weights := tmp_path / "a.safetensors")
     options = {"quality": "fast" if model == "sam2" else "balanced", "precision": "fp32"}
     expected = two_rounds(Engine(model, weights, "cpu", **options), clip)
-    calls, load, start = {}, TorchRuntime.load, TorchRuntime.__init__
+    calls = {}
 
-    def start_as_a_gpu(runtime, *arguments):
-        start(runtime, *arguments)
-        runtime.asynchronous = True
+    class Watched(TorchRuntime):
+        def load(self, stage, replay=True):
+            run = super().load(stage, replay)
+            return lambda *arguments: calls.update({stage: arguments}) or run(*arguments)
 
-    def load_and_watch(runtime, stage, replay=True):
-        run = load(runtime, stage, replay=False)
-        return lambda *arguments: calls.update({stage: arguments}) or run(*arguments)
-
-    monkeypatch.setattr(TorchRuntime, "__init__", start_as_a_gpu)
-    monkeypatch.setattr(TorchRuntime, "load", load_and_watch)
+    monkeypatch.setattr("gis_engine.engine.TorchRuntime", partial(Watched, static_shapes=True))
     assert_alike(two_rounds(Engine(model, weights, "cpu", **options), clip), expected, 0.995)
-    assert {type(stage).__name__ for stage in calls} >= {"Encode", "Annotate", "Step", "Remember", "Merge"}
+    assert {type(stage).__name__ for stage in calls} >= {"Annotate", "Step", "Blend", "Remember"}
+    assert {type(stage).__name__ for stage in calls} & {"Encode", "ImageEncoder"}
     for stage, arguments in calls.items():
         stage, empty = stage.to("meta"), tree_map(lambda x: x.to("meta"), arguments)
         with torch.inference_mode(), NoHostTensors():

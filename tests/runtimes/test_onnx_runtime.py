@@ -18,7 +18,9 @@ from gis_engine.evaluation.made_clips import aquarium
 from gis_engine.io.images import read_frame
 from gis_engine.io.masks import read_labels
 from gis_engine.io.video import list_images
-from gis_engine.models.odds import merge
+from gis_engine.models.blending import Blend
+from gis_engine.models.sam2 import segmenter
+from gis_engine.models.sam2.queries import DenseQueries
 from gis_engine.runtimes import onnx_runtime
 from gis_engine.runtimes.diagnosis import runtimes
 from gis_engine.runtimes.manifest import read_export
@@ -60,21 +62,24 @@ def test_two_rounds_on_a_made_clip(reference, exported, clip):
 @pytest.mark.parametrize("fish", [1, 3])
 def test_the_paper_model_with_each_neighbour_module(paper_export, neighbor, fish):
     folder, weights = paper_export(neighbor)
-    clip, odds = small_clip(fish), []
+    clip, logits = small_clip(fish), []
     for engine in Engine("paper", weights, "cpu", precision="fp32"), Engine("paper", folder, "cpu", "onnx"):
         session = engine.open(clip.frames)
         for frame in (0, 3):
             session.annotate(frame, clip.scribbles)
             list(session.propagate())
-        odds.append(np.stack([patch.odds() for t in (1, 2) for patch in session._work.patches(t).values()]))
-    assert odds[0].std() > 0.05
-    assert np.abs(odds[1] - odds[0]).mean() < (0.02 if neighbor == "iap" else 1e-3) * odds[0].std()
+        logits.append(np.stack([session.logits(t, i) for t in (1, 2) for i in session.objects]))
+    assert logits[0].std() > 0.05
+    assert np.abs(logits[1] - logits[0]).mean() < (0.02 if neighbor == "iap" else 1e-3) * logits[0].std()
 
 
-def test_merging_keeps_its_precision_far_from_zero(exported):
+def test_blending_keeps_its_precision_far_from_zero(exported):
     logits = torch.linspace(-40, 40, 2 * 112 * 168).view(112, 168, 2).permute(2, 0, 1).clone()
     logits[:, 0, :2] = -1024
-    torch.testing.assert_close(exported._merge(SMALL)(logits), merge(logits), atol=1e-3, rtol=0)
+    arguments = logits, logits.flip(2) / 2, torch.tensor([0.3, 1])
+    torch.testing.assert_close(
+        exported._model.segmenter(SMALL).blend(*arguments), Blend()(*arguments), atol=1e-3, rtol=0
+    )
 
 
 def test_work_saved_on_torch_resumes_on_the_export(reference, exported, clip, tmp_path):
@@ -93,7 +98,7 @@ def test_the_example_tracks_without_torch(sam2_export, exported, clip, tmp_path,
     script = f"import runpy, sys; sys.modules['torch'] = None; runpy.run_path({str(EXAMPLE)!r}, run_name='__main__')"
     arguments = sam2_export, tmp_path / "%05d.png", tmp_path / "mask.png", tmp_path / "out"
     subprocess.run([sys.executable, "-c", script, *arguments], check=True)
-    monkeypatch.setattr(exported._runtime, "asynchronous", True)  # like the example, run every cell
+    monkeypatch.setattr(segmenter, "SparseQueries", lambda *_: DenseQueries())  # like the example, run every token
     tracker = exported.track(clip.frames[0], clip.labels[0] * 3)
     expected = np.stack([tracker.step(frame).labels for frame in clip.frames[1:3]])
     labels = np.stack([np.array(Image.open(path)) for path in sorted((tmp_path / "out").iterdir())[1:]])
@@ -188,7 +193,7 @@ STEP = "step-160x128.onnx"
         (lambda folder: (folder / STEP).unlink(), f"lacks {STEP}"),
         (lambda folder: (folder / STEP).write_bytes(b"cut"), "cut off"),
         (lambda folder: (folder / "manifest.json").write_text("[1"), "damaged"),
-        (edit(lambda content: content.update(version=2)), "format version 2"),
+        (edit(lambda content: content.update(version=1)), "format version 1"),
         (edit(lambda content: content.pop("limits")), "damaged"),
         (edit(lambda content: content["stages"].pop(STEP)), f"does not list {STEP}"),
         (edit(lambda content: content["settings"].update(depth=1)), "another version"),
@@ -215,8 +220,8 @@ def test_a_missing_provider_is_refused(paper_export, monkeypatch):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine on which the CUDA provider cannot start")
 def test_a_provider_that_falls_back_to_the_cpu_is_caught(paper_export):
     engine = Engine("paper", paper_export("ltm")[0], "cpu", "onnx")
-    engine._runtime._provider = "cuda"
-    engine._runtime._providers = lambda _: ["CUDAExecutionProvider"]
+    engine._model.runtime._provider = "cuda"
+    engine._model.runtime._providers = lambda _: ["CUDAExecutionProvider"]
     with pytest.raises(GisError, match="cuda provider did not start, and CPUExecutionProvider would run"):
         engine.open(small_clip().frames)
 
@@ -235,4 +240,4 @@ def test_the_report_of_runtimes(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     _, onnx_line, tensorrt_line = runtimes()
     assert onnxruntime.__version__ in onnx_line and "cpu" in onnx_line
-    assert tensorrt_line.endswith("pip install 'gis-engine[tensorrt]'")
+    assert tensorrt_line.endswith("pip install '.[tensorrt]'")

@@ -123,13 +123,13 @@ def test_engines_are_built_once_for_each_card_and_version(paper_export, stand_in
         Engine("paper", paper_export("ltm")[0], runtime="tensorrt").open(small_clip().frames)
         return len(stand_in.built)
 
-    assert (builds(), builds()) == (6, 0)
+    assert (builds(), builds()) == (5, 0)
     next(tmp_path.glob("gis-engine/*/*.engine")).write_bytes(b"cut")
     assert (builds(), builds()) == (1, 0)
     stand_in.card.name = "H100"
-    assert builds() == 6
+    assert builds() == 5
     stand_in.__version__ = "11.1.0.106"
-    assert builds() == 6
+    assert builds() == 5
     stand_in.__version__ = "8.6.1"
     with pytest.raises(GisError, match="too old"):
         builds()

@@ -14,14 +14,12 @@ import av
 import httpx
 import numpy as np
 
-from gis_engine.io.video import open_video
 from gis_engine.server.access import Access
 from gis_engine.server.app import create_app
 from gis_engine.server.limits import Limits
 from gis_engine.server.listening import address, http_server, listen
 from gis_engine.server.store import Store
-from gis_engine.session.session import Session
-from tests.toy_model import toy_pipeline
+from tests.toy_model import toy_engine
 
 HEIGHT, WIDTH = 48, 64
 
@@ -30,20 +28,14 @@ class ToyEngine:
     """With a `pause` in each step, a round on a long video lasts until a test stops it."""
 
     def __init__(self, pause=0, name="toy"):
-        self.pause, self.name, self.models = pause, name, []
+        self.pause, self.models = pause, []
+        engine = toy_engine(name, self._slow_down)
+        self.open, self.resume = engine.open, engine.resume
 
-    def open(self, video):
-        return Session(open_video(video), self._pipeline(None), 1 << 20)
-
-    def resume(self, path, video=None):
-        return Session.resume(path, video, self._pipeline, 1 << 20)
-
-    def _pipeline(self, size):
-        pipeline = toy_pipeline(name=self.name)
-        step = pipeline.segmenter.step
-        pipeline.segmenter.step = lambda *arguments: time.sleep(self.pause) or step(*arguments)
-        self.models.append(pipeline.segmenter)
-        return pipeline
+    def _slow_down(self, segmenter):
+        step = segmenter.step
+        segmenter.step = lambda *arguments: time.sleep(self.pause) or step(*arguments)
+        self.models.append(segmenter)
 
 
 def movie(frames=12):

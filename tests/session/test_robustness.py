@@ -118,11 +118,11 @@ def test_threads_share_an_engine(weights, clip):
     np.testing.assert_equal(together, [run(turns) for turns in range(3)])
 
 
-@pytest.mark.parametrize("asynchronous", [False, True])
-def test_a_frame_that_will_not_decode_is_named_and_passed_over(tmp_path, asynchronous):
+@pytest.mark.parametrize("lookahead", [0, 1])
+def test_a_frame_that_will_not_decode_is_named_and_passed_over(tmp_path, lookahead):
     folder = write_folder(tmp_path / "frames", toy_frames(6))
     (folder / "3.png").write_bytes(b"damaged")
-    session, _ = toy_session(folder, asynchronous=asynchronous)
+    session, _ = toy_session(folder, lookahead=lookahead)
     session.annotate(0, row(1, 1))
     with pytest.raises(GisError, match=r"frame 3: cannot read .*3\.png.*goes on past it"):
         list(session.propagate())
@@ -131,6 +131,19 @@ def test_a_frame_that_will_not_decode_is_named_and_passed_over(tmp_path, asynchr
     assert [result.frame for result in session.propagate()] == [4, 5]
     assert all_labels(session).any((1, 2)).tolist() == [True, True, True, False, True, True]
     assert session.suggest(1) == [3]
+
+
+def test_a_round_can_go_on_by_itself_past_frames_that_will_not_decode_and_keeps_their_masks(tmp_path):
+    session, _ = toy_session(folder := write_folder(tmp_path / "frames", toy_frames(6)), cache_bytes=0)
+    session.annotate(0, row(1, 1))
+    list(session.propagate())
+    for name in "2.png", "5.png":
+        (folder / name).write_bytes(b"damaged")
+    session.annotate(0, row(1, 4))
+    errors = []
+    assert [result.frame for result in session.propagate(on_unreadable=errors.append)] == [1, 3, 4]
+    assert [str(error)[:7] for error in errors] == ["frame 2", "frame 5"]
+    assert all_labels(session)[:, :, 0].argmax(1).tolist() == [4, 4, 1, 4, 4, 1]
 
 
 def test_a_video_cut_off_keeps_the_frames_that_it_has(tmp_path):

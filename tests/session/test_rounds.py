@@ -15,9 +15,9 @@ def order(session):
     return [result.frame for result in session.propagate()]
 
 
-@pytest.mark.parametrize("asynchronous", [False, True])
-def test_rounds_go_backward_then_forward_and_stop_at_annotated_frames(asynchronous):
-    session, model = toy_session(9, asynchronous=asynchronous)
+@pytest.mark.parametrize("lookahead", [0, 1])
+def test_rounds_go_backward_then_forward_and_stop_at_annotated_frames(lookahead):
+    session, model = toy_session(9, lookahead=lookahead)
     for frame, expected in [(2, [1, 0, 3, 4, 5, 6, 7, 8]), (7, [6, 5, 4, 3, 8]), (4, [3, 5, 6]), (0, [1])]:
         session.annotate(frame, row(1, frame))
         assert session.pending == len(expected)
@@ -35,7 +35,7 @@ def test_a_round_blends_with_the_last_one_toward_its_stop():
     sure = 1 / (1 + np.exp(-4))
     for frame in (1, 4, 7, 10):
         weight = 0.5 + 0.5 * frame / 8 if frame < 8 else 1
-        probability = 1 / (1 + np.exp(-session._work.patches(frame)[1].odds()))
+        probability = 1 / (1 + np.exp(-2 * session.logits(frame, 1)))
         assert probability[5, 0] == pytest.approx(weight * sure + (1 - weight) * (1 - sure), abs=1e-3)
         assert probability[0, 0] == pytest.approx(weight * (1 - sure) + (1 - weight) * sure, abs=1e-3)
 
@@ -145,10 +145,10 @@ def test_suggestions_are_the_lowest_scores_more_than_a_twentieth_apart(scores, c
 
 @given(
     st.lists(st.tuples(st.integers(0, 13), st.integers(1, 3), st.integers(0, 15)), min_size=1, max_size=7),
-    st.booleans(),
+    st.integers(0, 1),
 )
-def test_any_edits_and_abandoned_rounds_end_with_every_frame_reached(edits, asynchronous):
-    session, _ = toy_session(14, asynchronous=asynchronous)
+def test_any_edits_and_abandoned_rounds_end_with_every_frame_reached(edits, lookahead):
+    session, _ = toy_session(14, lookahead=lookahead)
     given_masks = {}
     for turn, (frame, object_id, steps) in enumerate(edits):
         before = all_labels(session)
@@ -222,7 +222,7 @@ def test_calls_that_make_no_sense_yet(call, cause):
 def test_pixels_that_an_object_gives_up_do_not_pass_to_another(edit, monkeypatch):
     session, model = toy_session(4)
     # Surer of where an object is than of where it is not, as real models often are.
-    monkeypatch.setattr(model, "step", lambda trail, features: Prediction(20.0 * trail - 8, None))
+    monkeypatch.setattr(model, "step", lambda state, features: Prediction(20.0 * state - 8, None))
     session.annotate(0, [row(1, 2), row(2, 7)])
     order(session)
     before = all_labels(session)
@@ -236,12 +236,27 @@ def test_pixels_that_an_object_gives_up_do_not_pass_to_another(edit, monkeypatch
     np.testing.assert_array_equal(all_labels(session), before)
 
 
+def test_logits_are_each_objects_own_and_may_overlap(monkeypatch):
+    session, model = toy_session(3)
+    monkeypatch.setattr(model, "step", lambda state, features: Prediction(2.0 * state + state.any(0) - 0.5, None))
+    session.annotate(0, [row(1, 2), row(2, 7)])
+    assert (session.logits(1, 1) < 0).all()
+    assert ((session.logits(0, 2) > 0) == row(2, 7).mask).all()
+    result = next(session.propagate())
+    for logits in result.logits(1), session.logits(1, 1):
+        assert (logits.dtype, logits.shape) == (np.float32, (SIDE, SIDE))
+        assert logits[[0, 2, 7], 0].tolist() == [-0.5, 2.5, 0.5]
+    assert result.labels[[0, 2, 7], 0].tolist() == [0, 1, 2]
+    with pytest.raises(GisError, match=r"no object 3; the objects are \[1, 2\]"):
+        session.logits(1, 3)
+
+
 def test_an_object_keeps_what_a_later_one_only_covered(monkeypatch):
     session, model = toy_session(4)
     session.annotate(0, [row(1, 2), row(2, 7)])
     order(session)
     before = all_labels(session)
-    monkeypatch.setattr(model, "step", lambda trail, features: Prediction(20.0 * trail.roll(1, 1) - 8, None))
+    monkeypatch.setattr(model, "step", lambda state, features: Prediction(20.0 * state.roll(1, 1) - 8, None))
     session.annotate(0, row(3, 1))
     order(session)
     assert (session.labels(2)[2] == 3).all()

@@ -11,13 +11,13 @@ import pytest
 import torch
 from PIL import Image
 
-from gis_engine import Click, Engine, GisError, Scribble
+from gis_engine import Click, Engine, GisError, Mask, Scribble
 from gis_engine.evaluation.metrics import region_similarity
 from gis_engine.models.paper.checkpoint import save_network
 from gis_engine.models.paper.config import Config
 from gis_engine.models.paper.network import Network
 from gis_engine.session import model_state
-from tests.toy_model import all_labels, row, toy_frames, toy_resume, toy_session
+from tests.toy_model import all_labels, row, toy_engine, toy_frames, toy_resume, toy_session
 
 
 def write_folder(folder, frames):
@@ -66,10 +66,10 @@ def test_a_run_resumed_in_mid_round_matches_an_unbroken_one(engine, clip, tmp_pa
     np.testing.assert_equal(go_on(resumed), go_on(session))
 
 
-def test_other_code_opens_the_work_whole_and_goes_on_from_the_masks(engine, clip, tmp_path, monkeypatch):
+def test_another_state_version_opens_the_work_whole_and_goes_on_from_the_masks(engine, clip, tmp_path, monkeypatch):
     session = half_way(engine, clip)
     session.save(tmp_path / "a.gis")
-    monkeypatch.setattr(model_state, "_code_digest", lambda: "a later release")
+    monkeypatch.setattr(model_state, "VERSION", 99)
     resumed = engine.resume(tmp_path / "a.gis", clip.frames[:6])
     assert (all_labels(resumed) == all_labels(session)).all()
     (frames, labels, _), (expected_frames, expected, _) = go_on(resumed), go_on(session)
@@ -77,13 +77,31 @@ def test_other_code_opens_the_work_whole_and_goes_on_from_the_masks(engine, clip
     assert region_similarity(labels == 2, expected == 2) > 0.97
 
 
-def test_format_1_keeps_opening():
-    resumed, expected = toy_resume(Path(__file__).with_name("format-1.gis"), toy_frames(6)), worked_on(6)
-    for _ in range(2):
-        np.testing.assert_array_equal(all_labels(resumed), all_labels(expected))
-        np.testing.assert_array_equal(resumed.scores, expected.scores)
-        assert [r.frame for r in resumed.propagate()] == [r.frame for r in expected.propagate()]
-    assert resumed._work.strokes[1][700].tolist() == [[x, 7] for x in range(1, 10)]
+def test_a_draft_is_finished_with_another_size_and_quality(engine, clip, tmp_path):
+    frames, draft = clip.frames[:4], engine.open(clip.frames[:4])
+    draft.annotate(0, clip.scribbles)
+    list(draft.propagate())
+    draft.save(tmp_path / "a.gis")
+    finished = Engine("sam2-small").resume(tmp_path / "a.gis", frames)
+    assert (all_labels(finished) == all_labels(draft)).all()
+    finished.annotate(3, [Mask(k, clip.labels[3] == k) for k in (1, 2)])
+    assert [result.frame for result in finished.propagate()] == [2, 1]
+    assert min(region_similarity(all_labels(finished) == k, clip.labels[:4] == k) for k in (1, 2)) > 0.9
+    finished.save(tmp_path / "a.gis")
+    assert (all_labels(engine.resume(tmp_path / "a.gis", frames)) == all_labels(finished)).all()
+
+
+def test_viewing_and_exporting_another_models_work_runs_no_model(tmp_path):
+    (session := worked_on(6)).save(tmp_path / "a.gis")
+    segmenters = []
+    resumed = toy_engine("other", segmenters.append).resume(tmp_path / "a.gis", toy_frames(6))
+    assert (resumed.annotated, resumed.suggest(2)) == (session.annotated, session.suggest(2))
+    np.testing.assert_equal([all_labels(resumed), resumed.scores], [all_labels(session), session.scores])
+    assert not segmenters[0].encoded
+    for each in resumed, session:
+        list(each.propagate())
+    resumed.export(tmp_path / "masks")
+    assert (np.array(Image.open(tmp_path / "masks/00005.png")) == session.labels(5)).all()
 
 
 def test_a_video_that_moves(tmp_path):
@@ -100,16 +118,15 @@ def test_a_video_that_moves(tmp_path):
 
 
 def test_differences_are_named(tmp_path):
-    def refused(cause, video, name="toy", file="a.gis"):
+    def refused(cause, video, file="a.gis"):
         with pytest.raises(GisError, match=cause):
-            toy_resume(tmp_path / file, video, name)
+            toy_resume(tmp_path / file, video)
 
     worked_on(6).save(tmp_path / "a.gis")
     refused("given as arrays", None)
     refused("that one has 6 frames, this one 5", toy_frames(5))
     refused("that one is 12x12, this one 9x12", [frame[:, :9] for frame in toy_frames(6)])
     refused("content differs", toy_frames(6)[::-1])
-    refused("made with model toy, but this engine has other", toy_frames(6), "other")
     refused("no such file", None, file="none.gis")
     (tmp_path / "cut.gis").write_bytes((tmp_path / "a.gis").read_bytes()[:-40])
     refused("damaged", None, file="cut.gis")

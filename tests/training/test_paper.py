@@ -64,10 +64,10 @@ def test_a_resumed_run_ends_like_an_unbroken_one(folder, tmp_path, capsys):
 def test_the_encoders_start_as_resnet_50():
     torchvision = pytest.importorskip("torchvision")
     from gis_engine.models.hub import hub_file
-    from gis_engine.training.backbone import REPOSITORY
+    from gis_engine.training.backbone import REPOSITORY, REVISION
 
     resnet = torchvision.models.resnet50().eval()
-    resnet.load_state_dict(load_file(hub_file(REPOSITORY, "")))
+    resnet.load_state_dict(load_file(hub_file(REPOSITORY, REVISION, "")))
     network, image = Network(Config()).eval(), torch.randn(1, 64, 96, 6)
     start_from_resnet(network)
     stem = resnet.maxpool(resnet.relu(resnet.bn1(resnet.conv1(image[..., :3].permute(0, 3, 1, 2)))))

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from gis_engine.models.base import Scene
+from gis_engine.masks.views import FrameView
+from gis_engine.models.base import AnnotationInput
 from gis_engine.models.pictures import resize
-from gis_engine.patches import Window
 from gis_engine.prompts import NO_PIXELS, Size, at, others
 
 # The network was trained at 480p; larger videos are shrunk to this many pixels.
@@ -25,7 +25,7 @@ class Canvas:
         self._padding = [(total // 2, total - total // 2) for total in totals.tolist()]
         padded = totals + self.size
         self.padded = Size(*padded.tolist())
-        self.window = Window(tuple(totals // 2 / padded), tuple(self.size / padded))
+        self.view = FrameView(tuple((-(totals // 2) / self.size).tolist()), tuple((padded / self.size).tolist()))
 
     def pad(self, picture: np.ndarray) -> np.ndarray:
         """`[height, width, C]` at the working size -> `[H, W, C]`."""
@@ -50,23 +50,23 @@ def input_maps(previous: np.ndarray | None, own: np.ndarray, other: np.ndarray) 
     return np.dstack([previous.astype(np.float32), own, other * previous])
 
 
-def object_maps(scene: Scene, object_id: int, canvas: Canvas) -> np.ndarray:
+def object_maps(frame: AnnotationInput, object_id: int, canvas: Canvas) -> np.ndarray:
     """One object's padded input maps. The network knows only strokes, so a box or a mask is told in strokes."""
-    marks = scene.marks
+    prompts = frame.prompts
     own, other = (
-        canvas.draw(scene.strokes.get(object_id, NO_PIXELS)),
-        canvas.draw(others(scene.strokes, object_id)),
+        canvas.draw(frame.strokes.get(object_id, NO_PIXELS)),
+        canvas.draw(others(frame.strokes, object_id)),
     )
     previous = None
-    if object_id in marks.masks:
-        previous = canvas.fit(marks.masks[object_id])
+    if object_id in prompts.masks:
+        previous = canvas.fit(prompts.masks[object_id])
         own |= _core_lines(previous)
-    elif object_id in marks.boxes:
-        previous = canvas.fit(box_mask(marks.boxes[object_id], Size(*scene.labels.shape)))
+    elif object_id in prompts.boxes:
+        previous = canvas.fit(box_mask(prompts.boxes[object_id], Size(*frame.labels.shape)))
         if not own.any():
             own = _core_lines(previous)
-    elif object_id in scene.known:
-        previous = canvas.fit(marks.impose(scene.labels, {}) == object_id)
+    elif object_id in frame.known:
+        previous = canvas.fit(prompts.impose(frame.labels, {}) == object_id)
     return canvas.pad(input_maps(previous, own, other))
 
 

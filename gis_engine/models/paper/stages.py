@@ -1,10 +1,10 @@
-"""The network as four stateless stages. Pictures are padded to H x W; h x w is the grid at stride 8."""
+"""The network as stateless stages. Pictures are padded to H x W; h x w is the grid at stride 8."""
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gis_engine.models.base import Prediction, Reliability
-from gis_engine.models.odds import probabilities
+from gis_engine.models.paper.aggregation import aggregate, blend, probabilities, to_log_odds, to_own_logits
 from gis_engine.models.paper.neighbor import Grids
 from gis_engine.models.paper.network import Features, Network
 from gis_engine.models.paper.transfer import Memory
@@ -31,14 +31,22 @@ class Annotate(Stage):
 
 class Step(Stage):
     def forward(self, memory: Memory, neighbor: Grids, probability: Tensor, features: Features) -> Prediction:
-        """The notes are the reliability map."""
-        return Prediction(*self.network.step(memory, neighbor, probability, features))
+        """The other output is the reliability map."""
+        logits, reliability = self.network.step(memory, neighbor, probability, features)
+        return Prediction(to_own_logits(aggregate(logits)), reliability)
+
+
+class Blend(Stage):
+    def forward(self, logits: Tensor, previous: Tensor, weight: Tensor) -> Tensor:
+        """As in the paper, the aggregated probabilities are blended. Both are `[K, H, W]`, and weight is `[K]`."""
+        return to_own_logits(blend(to_log_odds(logits), to_log_odds(previous), weight))
 
 
 class Remember(Stage):
-    def forward(self, odds: Tensor, reliability: Tensor) -> tuple[Tensor, Reliability]:
-        """odds `[K, H, W]`, reliability map `[K, h, w]` -> the next step's probabilities, and the R-score."""
-        occupied = F.avg_pool2d((odds.amax(0) > 0).float()[None], 8) > 0.5
-        cells, overall = occupied.sum(), reliability.mean((1, 2))
-        on_objects = ((reliability * occupied).sum((1, 2)) / cells.clamp(min=1)).where(cells > 0, overall)
-        return self.network.shrink(probabilities(odds)[1:]), Reliability((overall + on_objects) / 2, reliability)
+    def forward(self, logits: Tensor, reliability: Tensor) -> tuple[Tensor, Reliability]:
+        """logits `[K, H, W]`, reliability map `[K, h, w]` -> the next step's probabilities, and the R-score."""
+        occupied = F.avg_pool2d((logits.amax(0) > 0).float()[None], 8) > 0.5
+        tokens, overall = occupied.sum(), reliability.mean((1, 2))
+        on_objects = ((reliability * occupied).sum((1, 2)) / tokens.clamp(min=1)).where(tokens > 0, overall)
+        probability = self.network.shrink(probabilities(to_log_odds(logits))[1:])
+        return probability, Reliability((overall + on_objects) / 2, reliability)

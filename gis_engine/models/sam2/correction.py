@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
+from gis_engine.masks.views import crop_box
 from gis_engine.models.pictures import resize
 from gis_engine.models.sam2.corrector import Corrector, corrector_input, distance_to
-from gis_engine.models.sam2.points import Cue
-from gis_engine.patches import crop_box
+from gis_engine.models.sam2.points import PointPrompts
 from gis_engine.prompts import Size, at
 
-Decode = Callable[[Sequence[Cue]], np.ndarray]
+Decode = Callable[[Sequence[PointPrompts]], np.ndarray]
 
 # Larger frames are shrunk to the diagonal of 854x480. The lengths below are in those pixels.
 _DIAGONAL = 980
@@ -38,7 +38,7 @@ class Correction:
         self._factors = np.divide(self._size, self._full)[::-1]
         self._picture, self._decode, self._corrector = resize(picture, self._size), decode, corrector
 
-    def apply(self, mask: np.ndarray, new: Cue, standing: Cue) -> np.ndarray:
+    def apply(self, mask: np.ndarray, new: PointPrompts, standing: PointPrompts) -> np.ndarray:
         """The mask, changed only where the `new` strokes disagree with it. `standing` has the older ones too."""
         adding = self._drawn(new.inside[~mask[at(new.inside)]])
         removing = self._drawn(new.outside[mask[at(new.outside)]])
@@ -77,8 +77,8 @@ class Correction:
         deep = [n for n in np.unique(numbered[wrong & (depth > _DEEP)]) if lengths[n] >= min(long, ink / 2)]
         deep = sorted(deep, key=lambda number: -lengths[number])[:_MOST_DEEP_STROKES]
         strokes = [numbered == number for number in deep]
-        cues = [Cue(self._pixels(stroke), self._pixels(opposed)) for stroke in strokes]
-        for stroke, logits in zip(strokes, self._decode(cues) if cues else (), strict=True):
+        prompts = [PointPrompts(self._pixels(stroke), self._pixels(opposed)) for stroke in strokes]
+        for stroke, logits in zip(strokes, self._decode(prompts) if prompts else (), strict=True):
             logits = resize(logits, self._size)
             if not (thing := _touching((logits > 0) & side, stroke)).any():
                 continue

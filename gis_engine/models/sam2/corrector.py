@@ -1,7 +1,5 @@
 """The corrector: a small U-Net that moves a mask's edge to agree with strokes. SAM's decoder is bad at that."""
 
-from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -10,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from gis_engine.models.base import LoadedStage, ModuleRuntime, Runtime
+from gis_engine.models.base import Runtime, Stages
 from gis_engine.models.trainable import ConvUnit, fold
 
 WEIGHTS = Path(__file__).with_name("corrector.safetensors")
@@ -69,27 +67,24 @@ class CorrectorNetwork(nn.Module):
         return (_spread(self.finish(x)).float() + 2 * side.float())[..., 0]
 
 
-def load_corrector(runtime: ModuleRuntime) -> LoadedStage:
-    """The shipped network."""
-    network = CorrectorNetwork()
-    network.load_state_dict(load_file(WEIGHTS))
-    fold(network)
-    return runtime.load(network, replay=False)
+def load_corrector() -> CorrectorNetwork:
+    """The shipped network, folded for inference."""
+    # On the meta device, building it draws nothing from the host's random generator.
+    with torch.device("meta"):
+        network = CorrectorNetwork()
+    network.load_state_dict(load_file(WEIGHTS), assign=True)
+    network.precision = torch.zeros(())
+    fold(network.float())
+    return network
 
 
 class Corrector:
-    """Runs the network, which `load` gives at the first correction."""
-
-    def __init__(self, runtime: Runtime, load: Callable[[], LoadedStage]) -> None:
-        self._runtime, self._load = runtime, load
+    def __init__(self, runtime: Runtime, stages: Stages) -> None:
+        self._runtime, self._stages = runtime, stages
 
     def __call__(self, planes: np.ndarray) -> np.ndarray:
         """A `corrector_input` of any size -> logits `[H, W]`."""
         height, width, _ = planes.shape
         padded = np.pad(planes, ((0, -height % SIZE_MULTIPLE), (0, -width % SIZE_MULTIPLE), (0, 0)), "edge")
-        (logits,) = self._runtime.download(self._stage(self._runtime.upload(padded[None])))()
+        (logits,) = self._runtime.download(self._stages("corrector")(self._runtime.upload(padded[None])))()
         return logits[0, :height, :width]
-
-    @cached_property
-    def _stage(self) -> LoadedStage:
-        return self._load()

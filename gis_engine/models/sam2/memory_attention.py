@@ -1,28 +1,22 @@
-"""The four layers that condition a frame's active cells on what is remembered."""
+"""The four layers that condition a frame's tokens on what the memory bank holds."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from gis_engine.models.layers import Dense, FeedForward, attend
-from gis_engine.models.sam2.cells import Selection, look_up, take
-from gis_engine.models.sam2.positions import rotate, split_pairs
+from gis_engine.models.layers import Dense, FeedForward, attend, rotate
+from gis_engine.models.sam2 import positions
+from gis_engine.models.sam2.memory_bank import RECENT_POINTERS, Readout
+from gis_engine.models.sam2.positions import split_pairs
+from gis_engine.models.sam2.tokens import Selection, look_up, rows_needed, take, used_first
 from gis_engine.models.sam2.weights import Weights, chain, scaled, side_by_side
 from gis_engine.ops import neighborhood_attention
 
-_SCALE = 256**-0.5
-
-
-class Sources(NamedTuple):
-    """What the queries of K objects attend to: the neighbour frame's grid, and M extra keys."""
-
-    neighbor_value: Tensor  # [K, H, W, 64]
-    neighbor_code: Tensor  # [K, H, W, 64] codes of place and time, added to make the keys
-    extra_value: Tensor  # [K, M, 64]
-    extra_code: Tensor  # [K, M, 64]
-    extra_cells: Tensor  # [K, M] rows of the rotary table
-    extra_bias: Tensor  # [K, M]
+_WIDTH, _MEMORY_WIDTH = 256, 64
+_SCALE = _WIDTH**-0.5
+# SAM 2 adds the queries' positional encoding at this strength.
+_QUERY_ENCODING_WEIGHT = 0.1
 
 
 class Layer(nn.Module):
@@ -40,50 +34,105 @@ class Layer(nn.Module):
         self.output = Dense(*chain(cross.affine("v_proj"), cross.affine("o_proj")))
         self.mlp = FeedForward(norm3, weights.dense("linear1", "relu"), weights.dense("linear2"))
 
-    def attend_among(self, x: Tensor, turns: Tensor, bias: Tensor) -> Tensor:
-        """Self-attention: x `[K, R, 256]`, turns `[K, R, 2, 256]`, bias `[K, R]` -> `[K, R, 256]`."""
+    def self_attention(self, x: Tensor, rope: Tensor, bias: Tensor | None) -> Tensor:
+        """x `[K, R, 256]`, rope `[K, R, 2, 256]`, bias `[K, R]` -> `[K, R, 256]`."""
         normed = self.norm1(x)
-        query, key = (rotate(half, turns) for half in self.own_query_key(normed).chunk(2, -1))
+        query, key = (rotate(half, rope) for half in self.own_query_key(normed).chunk(2, -1))
         return self.own_output(attend(query, key, normed, bias=bias), x)
 
-    def absorb(self, x: Tensor, recalled: Tensor) -> Tensor:
+    def feed_forward(self, x: Tensor, recalled: Tensor) -> Tensor:
         """x `[K, R, 256]`, the cross-attention's result `[K, R, 64]` -> `[K, R, 256]`."""
         x = self.output(recalled, x)
         return self.mlp(x, x)
 
 
-class MemoryAttention(nn.Module):
+class MemoryAttentionLayers(nn.Module):
+    """The weights, which all grids share."""
+
+    temporal_encodings: Tensor  # [7, 64]
+
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(Layer(weights / "layers" / i) for i in range(4))
-        self.norm = weights.norm("layer_norm")
+        self.layers = nn.ModuleList(Layer(weights / "memory_attention.layers" / i) for i in range(4))
+        self.norm = weights.norm("memory_attention.layer_norm")
+        self.encode_age = weights.dense("temporal_positional_encoding_projection_layer")
+        self.register_buffer("temporal_encodings", weights["memory_temporal_positional_encoding"].flatten(1))
 
-    def forward(self, x: Tensor, queries: Selection, sources: Sources, rotary: Tensor, window: int) -> Tensor:
-        """x `[K, R, 256]`, the rows of `queries`; rotary from `rotary_table` -> `[K, R, 256]`."""
-        grid = sources.neighbor_value.shape[:3]
-        bias = queries.bias.to(x.dtype)
-        owners = queries.cells.gather(1, queries.row_of)
-        active = (owners == torch.arange(owners.shape[1], device=owners.device)).view(grid)
-        turns, extra_turns = look_up(rotary, queries.cells), look_up(rotary, sources.extra_cells)
-        neighbor_turns = rotary[:-1].unflatten(0, grid[1:])
-        neighbor, extra = (
-            sources.neighbor_value + sources.neighbor_code,
-            sources.extra_value + sources.extra_code,
-        )
-        for layer in self.layers:
+
+class _ExtraKeys(NamedTuple):
+    """M keys that every query sees, beside its window of the neighbour frame."""
+
+    value: Tensor  # [K, M, 64]
+    encoding: Tensor  # [K, M, 64] of place and time, added to make the keys
+    tokens: Tensor  # [K, M] rows of the RoPE table
+    bias: Tensor  # [K, M]
+
+
+class MemoryAttention(nn.Module):
+    """The layers on one grid of H x W = N tokens. Without `static_shapes`, unused memory tokens are dropped."""
+
+    full_precision = ("age_frequencies",)
+    age_frequencies: Tensor  # [128]
+    query_encoding: Tensor  # [N, 256]
+    memory_encoding: Tensor  # [N, 64]
+    rope: Tensor  # [N + 1, 2, 256]
+
+    def __init__(self, shared: MemoryAttentionLayers, height: int, width: int, window: int, static_shapes: bool):
+        super().__init__()
+        self.shared, self._window, self._static_shapes = shared, window, static_shapes
+        tables = {
+            "age_frequencies": positions.frequencies(_WIDTH // 4).repeat_interleave(2) / RECENT_POINTERS,
+            "query_encoding": _QUERY_ENCODING_WEIGHT * positions.sine_table(height, width, _WIDTH),
+            "memory_encoding": positions.sine_table(height, width, _MEMORY_WIDTH),
+            "rope": positions.rope_table(height, width, _WIDTH),
+        }
+        for name, table in tables.items():
+            self.register_buffer(name, table.contiguous())
+
+    def forward(self, embedding: Tensor, queries: Selection, memory: Readout) -> Tensor:
+        """The frame's embedding `[N, 256]` -> the rows of `queries`, `[K, R, 256]`."""
+        grid = memory.neighbor.shape[:3]
+        x = queries.look_up(embedding) + queries.look_up(self.query_encoding)
+        bias, active = queries.key_bias(x.dtype), queries.selected()
+        neighbor_encoding = self.memory_encoding + self.shared.temporal_encodings[memory.neighbor_time][:, None]
+        neighbor = memory.neighbor + neighbor_encoding.view(memory.neighbor.shape)
+        parts = zip(self._frame_keys(memory), self._pointer_keys(memory), strict=True)
+        extras = _ExtraKeys(*(torch.cat(part, 1) for part in parts))
+        extra = extras.value + extras.encoding
+        rope, extra_rope = queries.look_up(self.rope[:-1]), look_up(self.rope, extras.tokens)
+        neighbor_rope = self.rope[:-1].unflatten(0, grid[1:])
+        for layer in self.shared.layers:
             assert isinstance(layer, Layer)
-            x = layer.attend_among(x, turns, bias)
-            query = rotate(layer.query(layer.norm2(x)), turns)
+            x = layer.self_attention(x, rope, bias)
+            query = rotate(layer.query(layer.norm2(x)), rope)
             recalled = neighborhood_attention(
-                take(query, queries.row_of).unflatten(1, grid[1:]),
-                rotate(layer.key(neighbor), neighbor_turns),
-                sources.neighbor_value,
-                window=window,
+                queries.spread(query).unflatten(1, grid[1:]),
+                rotate(layer.key(neighbor), neighbor_rope),
+                memory.neighbor,
+                window=self._window,
                 scale=1.0,
-                extra_key=rotate(layer.key(extra), extra_turns),
-                extra_value=sources.extra_value,
-                extra_bias=sources.extra_bias,
-                active=active,
+                extra_key=rotate(layer.key(extra), extra_rope),
+                extra_value=extras.value,
+                extra_bias=extras.bias,
+                active=None if active is None else active.view(grid),
             )
-            x = layer.absorb(x, take(recalled.flatten(1, 2), queries.cells))
-        return self.norm(x)
+            x = layer.feed_forward(x, queries.gather(recalled.flatten(1, 2)))
+        return self.shared.norm(x)
+
+    def _frame_keys(self, memory: Readout) -> _ExtraKeys:
+        value, tokens, time, bias = memory.value, memory.tokens, memory.time, memory.bias
+        if not self._static_shapes:
+            order = used_first(bias > -torch.inf)[:, : rows_needed(bias)]
+            value, (tokens, time, bias) = take(value, order), (x.gather(1, order) for x in (tokens, time, bias))
+        encoding = look_up(self.memory_encoding, tokens) + look_up(self.shared.temporal_encodings, time)
+        return _ExtraKeys(value, encoding, tokens, bias)
+
+    def _pointer_keys(self, memory: Readout) -> _ExtraKeys:
+        """Each object pointer as four keys of 64 channels, which have an age but no place."""
+        pieces = _WIDTH // _MEMORY_WIDTH
+        angles = memory.pointer_ages[..., None] * self.age_frequencies
+        encoding = self.shared.encode_age(torch.cat([angles.sin(), angles.cos()], -1).to(memory.pointers.dtype))
+        value = memory.pointers.view(angles.shape[0], -1, _MEMORY_WIDTH)
+        bias = memory.pointer_bias.repeat_interleave(pieces, 1)
+        unrotated = torch.full_like(bias, len(self.rope) - 1, dtype=torch.int64)
+        return _ExtraKeys(value, encoding.repeat_interleave(pieces, 1), unrotated, bias)

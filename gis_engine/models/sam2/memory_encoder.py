@@ -4,13 +4,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gis_engine.masks.views import crop_box
 from gis_engine.models.layers import Dense, FeedForward
-from gis_engine.models.sam2.cells import Selection, take
+from gis_engine.models.sam2.tokens import Selection
 from gis_engine.models.sam2.weights import Weights, scaled
-from gis_engine.patches import crop_box
 
 # A probability of 1 in 400, which moves the input by less than bf16 resolves.
 _NEGLIGIBLE = -6
+# SAM 2 was trained with probabilities spread from minus this to plus this.
+_MASK_SCALE = 10
 
 
 class NarrowDownsampler(nn.Module):
@@ -46,20 +48,17 @@ class FuserBlock(nn.Module):
         contract = Dense(*scaled(weights.affine("pointwise_conv2"), weights["scale"]))
         self.mlp = FeedForward(weights.norm("layer_norm", 1e-6), weights.dense("pointwise_conv1", "gelu"), contract)
 
-    def forward(self, x: Tensor, rows: Selection | None) -> Tensor:
-        """`[K, H, W, 256]` -> the same. With `rows`, an idle cell takes the update of the one that stands for it."""
-        mixed = self.mix(x)
-        if rows is None:
-            return self.mlp(mixed, x)
-        return take(self.mlp(take(mixed.flatten(1, 2), rows.cells), None), rows.row_of).view(x.shape).add_(x)
+    def forward(self, x: Tensor, rows: Selection) -> Tensor:
+        """`[K, H, W, 256]` -> the same. A token that `rows` leaves out takes its proxy's update."""
+        return rows.spread(self.mlp(rows.gather(self.mix(x).flatten(1, 2)), None)).view(x.shape).add_(x)
 
 
 class MemoryEncoder(nn.Module):
-    occlusion_code: Tensor
+    occlusion_embedding: Tensor
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        self.register_buffer("occlusion_code", weights["occlusion_spatial_embedding_parameter"][0])
+        self.register_buffer("occlusion_embedding", weights["occlusion_spatial_embedding_parameter"][0])
         weights = weights / "memory_encoder"
         shrink = weights / "mask_downsampler.layers"
         self.narrow = nn.Sequential(NarrowDownsampler(shrink / 0), NarrowDownsampler(shrink / 1))
@@ -74,7 +73,7 @@ class MemoryEncoder(nn.Module):
 
     def embed(self, probability: Tensor) -> Tensor:
         """`[K, 16 H, 16 W]` -> `[K, H, W, 256]`."""
-        planes = self.narrow((20 * probability - 10).to(self.occlusion_code.dtype)[:, None])
+        planes = self.narrow((2 * _MASK_SCALE * probability - _MASK_SCALE).to(self.occlusion_embedding.dtype)[:, None])
         return self.from_mask(self.wide(planes.permute(0, 2, 3, 1).contiguous()))
 
     def embed_logits(self, logits: Tensor) -> Tensor:
@@ -89,25 +88,25 @@ class MemoryEncoder(nn.Module):
         embedded = self._empty[size].repeat(len(logits), 1, 1, 1)
         for plane, result in zip(logits, embedded, strict=True):
             if (likely := plane.numpy() > _NEGLIGIBLE).any():
-                (top, bottom), (left, right) = map(_cell_span, crop_box(likely), size)
+                (top, bottom), (left, right) = map(_token_span, crop_box(likely), size)
                 part = self.embed_logits(plane[None, 4 * top : 4 * bottom, 4 * left : 4 * right])[0]
                 # A crop's first row and column have seen padding that the whole grid does not have there.
                 down, across = int(top > 0), int(left > 0)
                 result[top + down : bottom, left + across : right] = part[down:, across:]
         return embedded
 
-    def forward(self, embedding: Tensor, mask: Tensor, present: Tensor, rows: Selection | None = None) -> Tensor:
+    def forward(self, embedding: Tensor, mask: Tensor, present: Tensor, rows: Selection) -> Tensor:
         """The frame's embedding `[N, 256]`, the masks' `[K, H, W, 256]`, present bool `[K]` -> `[K, H, W, 64]`."""
         x = mask + self.from_frame(embedding).view(mask.shape[1:])
         for block in self.fuser:
             x = block(x, rows)
         memory = self.project(x)
-        return torch.addcmul(memory, (~present).to(memory.dtype)[:, None, None, None], self.occlusion_code)
+        return torch.addcmul(memory, (~present).to(memory.dtype)[:, None, None, None], self.occlusion_embedding)
 
 
-def _cell_span(span: slice, cells: int) -> tuple[int, int]:
-    """The cells that a span of logits reaches, and one before. Lengths repeat, as each new one compiles a kernel."""
+def _token_span(span: slice, tokens: int) -> tuple[int, int]:
+    """The tokens that a span of logits reaches, and one before. Lengths repeat, as each new one compiles a kernel."""
     start, stop = (span.start - 1) // 4 - 1, span.stop // 4 + 2
-    length = min(-(-(stop - start) // 4) * 4, cells)
-    start = min(max(start, 0), cells - length)
+    length = min(-(-(stop - start) // 4) * 4, tokens)
+    start = min(max(start, 0), tokens - length)
     return start, start + length

@@ -1,4 +1,4 @@
-"""A cue as the few points that SAM's decoder takes."""
+"""An object's prompts as the few points that SAM's decoder takes."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ POINT_SLOTS = _MOST_INSIDE + _MOST_OUTSIDE + 3
 _SPACING = 0.06
 
 
-class Cue(NamedTuple):
+class PointPrompts(NamedTuple):
     """What is said of one object."""
 
     inside: np.ndarray  # [P, 2] the (x, y) of pixels on it
@@ -37,13 +37,13 @@ def spread(pixels: np.ndarray, spacing: float, most: int) -> np.ndarray:
     return pixels[chosen]
 
 
-def cue_points(cue: Cue, size: Size) -> tuple[np.ndarray, np.ndarray]:
+def point_arrays(prompts: PointPrompts, size: Size) -> tuple[np.ndarray, np.ndarray]:
     """(x, y) from 0 to 1, fp32 `[POINT_SLOTS, 2]`, and each one's `PointKind`."""
     spacing = _SPACING * float(np.hypot(*size))
-    listed = [(point, PointKind.INSIDE) for point in spread(cue.inside, spacing, _MOST_INSIDE)]
-    listed += [(point, PointKind.OUTSIDE) for point in spread(cue.outside, spacing, _MOST_OUTSIDE)]
-    if cue.box is not None:
-        listed += [(cue.box[:2], PointKind.TOP_LEFT), (cue.box[2:], PointKind.BOTTOM_RIGHT)]
+    listed = [(point, PointKind.INSIDE) for point in spread(prompts.inside, spacing, _MOST_INSIDE)]
+    listed += [(point, PointKind.OUTSIDE) for point in spread(prompts.outside, spacing, _MOST_OUTSIDE)]
+    if prompts.box is not None:
+        listed += [(prompts.box[:2], PointKind.TOP_LEFT), (prompts.box[2:], PointKind.BOTTOM_RIGHT)]
     listed.append(((0, 0), PointKind.END))
     listed += [((0, 0), PointKind.PADDING)] * (POINT_SLOTS - len(listed))
     points = (np.array([point for point, _ in listed]) + 0.5) / (size.width, size.height)

@@ -1,65 +1,71 @@
-"""The savings over SAM 2.1 as published, and the presets that trade them against accuracy."""
+"""The approximations of SAM 2.1 as published, and the presets that trade them against accuracy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+from gis_engine.errors import InputError
+from gis_engine.models.sam2.memory_bank import MemorySettings
+from gis_engine.models.sam2.variants import HieraConfig
 from gis_engine.prompts import Size
+
+TOKEN_PIXELS = 16
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Distances are in cells of 16 pixels. None turns a saving off."""
+    """Distances are in tokens of 16 pixels. None turns an approximation off."""
 
-    # The working sizes on offer, as (height, width) in cells, both even.
+    # The working sizes on offer, as (height, width) in tokens. Each is moved to the nearest that the encoder takes.
     grids: tuple[tuple[int, int], ...]
-    # The encoder's global attention sees beyond a window at half the resolution. Grids must be multiples of 14.
+    # The encoder's global attention sees beyond a token's own window at half the resolution.
     coarse_context: bool = True
-    # The side of the window in which the neighbour frame is seen.
-    window: int | None = 13
-    # On a CPU, cells run when they are this near to the last mask; a mask that outruns them is redone.
+    # On a CPU, tokens run when they are this near to the last mask; a mask that outruns them is redone.
     query_margin: int | None = 3
-    # Annotated and older frames keep the cells this near to the object, up to a number.
-    memory_margin: int | None = 1
-    memory_cells: int = 512
-    # Frames remembered besides the neighbour, and how far apart they are.
-    older_frames: int = 1
-    older_spacing: int = 4
-    # With fewer cells in memory than SAM was trained on, the object pointers would weigh too much.
-    pointer_bias: float = -1.5
-    # An annotated frame's log weight falls by this much for each unit by which it explains the object worse
-    # than the best one does, and by `outdated` if a newer one is consulted.
-    distrust: float = 5
-    outdated: float = 1
+    # See `Segmenter`. Masks are so sure that at the paper's 1/2 a poor round would overrule a good one.
+    least_weight: float = 0.2
+    memory: MemorySettings = MemorySettings()  # noqa: RUF009 (it is frozen)
 
-    def grid(self, size: Size) -> tuple[int, int]:
-        """The grid nearest in shape to the video."""
-        shapes = [(grid[0] * size.width) / (grid[1] * size.height) for grid in self.grids]
-        return min(zip((max(shape, 1 / shape) for shape in shapes), self.grids, strict=True))[1]
+    def __post_init__(self) -> None:
+        if not self.grids or (self.query_margin is not None and self.query_margin < 1):
+            raise InputError("settings need at least one grid, and a query_margin of 1 or more, or None")
+
+    @classmethod
+    def from_fields(cls, grids: list[list[int]], memory: dict[str, Any], **fields: Any) -> "Settings":
+        """The inverse of `dataclasses.asdict`."""
+        return cls(tuple((height, width) for height, width in grids), memory=MemorySettings(**memory), **fields)
+
+    def fitted_to(self, encoder: HieraConfig) -> "Settings":
+        return replace(self, grids=tuple(encoder.legal_grid(grid, self.coarse_context) for grid in self.grids))
+
+    def picture_sizes(self) -> list[Size]:
+        return [Size(TOKEN_PIXELS * height, TOKEN_PIXELS * width) for height, width in self.grids]
+
+    def picture_size(self, video: Size) -> Size:
+        """The working size nearest in shape to the video."""
+
+        def stretch(picture: Size) -> tuple[float, Size]:
+            ratio = (picture.height * video.width) / (picture.width * video.height)
+            return max(ratio, 1 / ratio), picture
+
+        return min(self.picture_sizes(), key=stretch)
 
 
 PUBLISHED = Settings(
     grids=((64, 64),),
     coarse_context=False,
-    window=None,
     query_margin=None,
-    memory_margin=None,
-    older_frames=5,
-    older_spacing=1,
-    pointer_bias=0,
-    distrust=0,
-    outdated=0,
+    least_weight=1,
+    memory=MemorySettings(
+        window=None, margin=None, older_frames=5, older_spacing=1, pointer_bias=0, distrust=0, outdated=0
+    ),
 )
 
-# Multiples of 14 fill the encoder's windows with no padding.
 QUALITIES = {
-    "fast": Settings(grids=((28, 42), (42, 28)), query_margin=2, memory_cells=448),
-    "balanced": Settings(grids=((42, 56), (56, 42)), memory_cells=640),
+    "fast": Settings(grids=((28, 42), (42, 28)), query_margin=2, memory=MemorySettings(tokens=448)),
+    "balanced": Settings(grids=((42, 56), (56, 42)), memory=MemorySettings(tokens=640)),
     "high": Settings(
         grids=((70, 70),),
         query_margin=5,
-        memory_margin=2,
-        memory_cells=2048,
-        older_frames=5,
-        older_spacing=2,
-        pointer_bias=0,
+        memory=MemorySettings(margin=2, tokens=2048, older_frames=5, older_spacing=2, pointer_bias=0),
     ),
 }

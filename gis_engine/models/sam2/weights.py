@@ -1,33 +1,13 @@
-"""Finding the published checkpoint, and reading layers out of it."""
-
-import os
-from pathlib import Path
+"""Reading layers out of a checkpoint, and folding linear layers together."""
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from gis_engine.errors import MissingFileError, WeightsError
-from gis_engine.models.hub import FILE_NAME, hub_file
+from gis_engine.errors import WeightsError
 from gis_engine.models.layers import Activation, Conv, Dense, Norm
-
-REPOSITORY = "facebook/sam2.1-hiera-tiny"
 
 # Weight `[out, in]` and bias `[out]`.
 Affine = tuple[Tensor, Tensor]
-
-
-def locate(weights: str | os.PathLike[str] | None) -> Path:
-    """The checkpoint: the file or folder given, else the hub's copy, downloaded on first use."""
-    if weights is None:
-        return hub_file(REPOSITORY, "--weights or Engine(weights=...)")
-    path = Path(weights).expanduser()
-    if path.is_dir():
-        path /= FILE_NAME
-    if not path.is_file():
-        raise MissingFileError(f"no weights at {path}: expected the {FILE_NAME} of {REPOSITORY}")
-    return path
 
 
 def chain(first: Affine, second: Affine) -> Affine:
@@ -51,25 +31,13 @@ class Weights:
     def __init__(self, tensors: dict[str, Tensor], prefix: str = "") -> None:
         self._tensors, self._prefix = tensors, prefix
 
-    @classmethod
-    def read(cls, path: Path) -> "Weights":
-        try:
-            tensors = load_file(path)
-        except (SafetensorError, OSError) as error:
-            raise WeightsError(f"{path} is cut off or is not a safetensors file ({error})") from error
-        # The larger SAM 2.1 models share every key name with the tiny one, but go deeper.
-        blocks = sum(key.endswith("attn.qkv.weight") for key in tensors)
-        if blocks != 12 or "occlusion_spatial_embedding_parameter" not in tensors:
-            raise WeightsError(f"{path} holds another model's weights, not those of {REPOSITORY}")
-        return cls(tensors)
-
     def __truediv__(self, name: str | int) -> "Weights":
         return Weights(self._tensors, f"{self._prefix}{name}.")
 
     def __getitem__(self, name: str) -> Tensor:
         key = self._prefix + name
         if key not in self._tensors:
-            raise WeightsError(f"the weights lack {key}: they are not those of {REPOSITORY}")
+            raise WeightsError(f"the weights lack {key}: they are not those of SAM 2.1")
         return self._tensors[key].float()
 
     def affine(self, name: str) -> Affine:

@@ -12,26 +12,25 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass, NameFixPass
 from torch import Tensor, nn
 
 from gis_engine.digests import file_digest
+from gis_engine.models.spec import StageSpec
 from gis_engine.ops.onnx_export import to_onnx
-from gis_engine.runtimes.exporting.plans import Plan
 from gis_engine.runtimes.exporting.translations import TRANSLATIONS
 from gis_engine.runtimes.manifest import StageEntry, TensorEntry
-from gis_engine.runtimes.named_tensors import flatten, outline
+from gis_engine.tensor_trees import flatten, outline
 from gis_engine.torch_private import tree_flatten, tree_unflatten
 
 
 def export_stage(
     path: Path,
-    name: str,
+    spec: StageSpec,
     stage: nn.Module,
     arguments: dict[str, Any],
-    plan: Plan,
     limits: Mapping[str, list[int]],
     plugins: bool,
 ) -> tuple[StageEntry, Any]:
     """Write the file. Gives its entry for the manifest, and a result of the right shapes that holds zeros."""
     inputs = flatten(arguments)
-    varying = {key: plan.varying(name, key) for key in inputs}
+    varying = {key: spec.varying(key) for key in inputs}
     nestings = []
     nesting = tree_flatten(tuple(arguments.values()))[1]
 
@@ -55,7 +54,7 @@ def export_stage(
     traced = [node.meta["val"] for node in program.graph.output_node().args[0]]
     lengths = {inputs[key].shape[axis]: length for key, each in varying.items() for axis, length in each.items()}
     result = tree_unflatten([torch.zeros(list(map(_hint, x.shape)), dtype=x.dtype) for x in traced], nestings[0])
-    names = [f"new.{each}" for each in plan.results[name]]
+    names = [f"new.{each}" for each in spec.results]
     results = dict(zip(names, result if names[1:] else [result], strict=True))
 
     model = to_onnx(program, plugins, TRANSLATIONS)
@@ -76,7 +75,7 @@ def export_stage(
         list(arguments),
         {str(value.name): described_inputs[str(value.name)] for value in model.graph.inputs},
         outputs,
-        [outline(*each) for each in results.items()],
+        [outline(*each, {}) for each in results.items()],
         plugins=[],
     ), result
 

@@ -6,19 +6,22 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from gis_engine.choices import check_choice
 from gis_engine.errors import InputError
+from gis_engine.models.table import find_model
 from gis_engine.prompts import Size
-from gis_engine.runtimes.choices import check_choice, check_model
 from gis_engine.runtimes.export_runtime import require
 from gis_engine.runtimes.exporting.comparison import TOLERANCES, compare
-from gis_engine.runtimes.exporting.plans import PLANS
-from gis_engine.runtimes.exporting.watching import WatchedRuntime
+from gis_engine.runtimes.exporting.examples import by_name, run_example
+from gis_engine.runtimes.loaded_model import from_checkpoint
 from gis_engine.runtimes.manifest import FILE_NAME, Manifest, StageEntry, stage_file
+from gis_engine.runtimes.torch_runtime import TorchRuntime
 
 _SHORTEST_SIDE = 32
 
@@ -38,12 +41,13 @@ def export(
     """Write a model's stages into a folder, which changes only once they have matched torch.
 
     Args:
-        sizes: (height, width) of the videos to serve. By default any for `sam2`, and 480x854 for `paper`.
+        sizes: (height, width) of the videos to serve. By default any for SAM 2.1, and 480x854 for `paper`.
         objects: the most that are followed at once.
         plugins: keep the local operations as nodes for the TensorRT plugins.
         report: called with a line for each file written or compared.
     """
-    check_model(model, quality)
+    spec = find_model(model)
+    settings = spec.settings(quality)
     check_choice("precision", precision, TOLERANCES)
     if not isinstance(objects, int) or objects < 1:
         raise InputError(f"objects must be 1 or more, not {objects!r}")
@@ -58,35 +62,39 @@ def export(
         require(module, "onnx")
     from gis_engine.runtimes.exporting.tracing import export_stage, leave_to_plugins
 
-    runtime = WatchedRuntime(precision)
-    plan = PLANS[model](weights, quality, runtime)
-    chosen = {plan.picture_size(Size(*size)): Size(*size) for size in sizes or plan.default_sizes}
-    limits, stages, results = plan.limits(objects), dict[str, StageEntry](), dict[str, Any]()
+    checkpoint = spec.load(weights, settings, True)
+    fitted = checkpoint.settings
+    chosen = {
+        spec.picture_size(fitted, Size(*size)): Size(*size) for size in sizes or spec.export.default_sizes(fitted)
+    }
+    limits, stages, results = spec.export.limits(fitted, objects), dict[str, StageEntry](), dict[str, Any]()
 
-    def write(name: str, stage: nn.Module, arguments: dict[str, Any]) -> Any:
-        file = stage_file(name, None if name == "corrector" else picture)
-        if file not in stages:
+    def write(name: str, picture: Size | None, stage: nn.Module, arguments: tuple[object, ...]) -> Any:
+        if (file := stage_file(name, picture)) not in stages:
             with _quiet():
-                stages[file], results[file] = export_stage(draft / file, name, stage, arguments, plan, limits, plugins)
+                stages[file], results[file] = export_stage(
+                    draft / file, spec.stages[name], stage, by_name(stage, arguments), limits, plugins
+                )
             report(f"{file}: {stages[file].bytes / 1e6:.1f} MB")
         return results[file]
 
-    runtime.watch = write
+    # The stages are static, but are traced on a CPU's inputs, of which a GPU's are a special case.
+    traced = from_checkpoint(spec, checkpoint, TorchRuntime("cpu", precision), write)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as temporary:
         draft = Path(temporary)
-        for picture in chosen:
+        for size in chosen.values():
             # A length of 1 would be traced as fixed.
-            plan.rehearse(chosen[picture], objects=2, steps=1)
-        identity = model, quality, precision, plan.model.weights_digest, plan.settings
-        manifest = Manifest(*identity, [list(size) for size in chosen], plan.preprocessing, limits, stages)
+            run_example(traced, size, objects=2, steps=1)
+        identity = spec.name, quality, precision, checkpoint.digest, asdict(fitted)
+        manifest = Manifest(*identity, [list(size) for size in chosen], dict(spec.export.preprocessing), limits, stages)
         manifest.write(draft)
 
         if precision != "fp32":
-            runtime = WatchedRuntime("fp32")
-            plan = PLANS[model](weights, quality, runtime)
-        for file, error in compare(draft, plan, runtime, list(chosen.values())):
-            report(f"{file}: differs from torch by {error:.1e}")
+            checkpoint = spec.load(weights, settings, True)
+        for size in chosen.values():
+            for file, error in compare(draft, spec, checkpoint, size).items():
+                report(f"{file}: differs from torch by {error:.1e}")
         if plugins:
             stages |= {file: leave_to_plugins(draft / file, entry) for file, entry in stages.items()}
             manifest.write(draft)

@@ -1,6 +1,7 @@
 """Four rounds through `Engine` and `Session` give what the authors' code gave."""
 
 from collections import defaultdict
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,8 +9,9 @@ import pytest
 import torch
 
 from gis_engine import Engine, Scribble
-from gis_engine.models.odds import merge, probabilities
-from gis_engine.models.paper import model as paper_model
+from gis_engine.models.paper import segmenter as paper_model
+from gis_engine.models.paper.aggregation import aggregate, probabilities, to_log_odds
+from gis_engine.models.paper.spec import PAPER, PaperCheckpoint
 from gis_engine.models.trainable import enlarge
 from gis_engine.prompts import Size
 from gis_engine.runtimes.devices import has_bf16_instructions
@@ -47,16 +49,20 @@ def watch(network, seen):
 
 def play(weights, precision, monkeypatch, runtime="torch"):
     """Each round's results, and on torch what passed through the network's parts on the way."""
-    engine, seen = Engine("paper", weights, "cpu", runtime, precision=precision), defaultdict(list)
-    if runtime == "torch":
-        watch(engine._model.network, seen)
-    monkeypatch.setattr(paper_model, "merge", lambda logits: seen["annotated"].append(logits) or merge(logits))
+    seen = defaultdict(list)
+
+    def load_and_watch(*arguments):
+        watch((checkpoint := PaperCheckpoint(*arguments)).network, seen)
+        return checkpoint
+
+    engine = Engine(replace(PAPER, load=load_and_watch), weights, "cpu", runtime, precision=precision)
+    monkeypatch.setattr(paper_model, "aggregate", lambda logits: seen["annotated"].append(logits) or aggregate(logits))
     draw = paper_model.object_maps
     golden_maps = iter(np.concatenate([GOLDEN[f"round{n}_prompt"] for n in (1, 2, 3, 4)]).transpose(0, 2, 3, 1))
 
-    def object_maps(scene, object_id, canvas):
+    def object_maps(frame, object_id, canvas):
         """Where the two objects tie, rounding decides the last round's mask; go on from the authors' choice."""
-        seen["maps"].append(draw(scene, object_id, canvas))
+        seen["maps"].append(draw(frame, object_id, canvas))
         return canvas.pad(next(golden_maps))
 
     monkeypatch.setattr(paper_model, "object_maps", object_maps)
@@ -64,14 +70,15 @@ def play(weights, precision, monkeypatch, runtime="torch"):
     merged = torch.zeros(9, 3, 160, 320)
     for frame in ANNOTATED:
         session.annotate(frame, strokes(frame))
-        merged[frame] = probabilities(merge(*seen["annotated"]))
+        merged[frame] = probabilities(aggregate(*seen["annotated"]))
         # No stage gives an annotated frame's reliability.
         visited, reliability = [frame], [output[1][0] for _, output in seen["transfer"][:1]]
         for result in session.propagate():
-            patches = list(session._work.patches(result.frame).values())
-            merged[result.frame] = probabilities(torch.tensor(np.stack([patch.odds() for patch in patches])))
+            masks = list(session._state.masks(result.frame).values())
+            logits = np.stack([mask.logits_on(mask.plane) for mask in masks])
+            merged[result.frame] = probabilities(to_log_odds(torch.tensor(logits)))
             visited.append(result.frame)
-            reliability.append(torch.tensor(patches[0].reliability).float())
+            reliability.append(torch.tensor(masks[0].reliability).float())
         labels = np.stack([session.labels(t) for t in range(9)])
         rounds.append(
             SimpleNamespace(visited=visited, reliability=reliability, merged=merged.clone(), labels=labels, **seen)

@@ -7,16 +7,16 @@ import torch
 
 from gis_engine import Absent, Box, Click, Engine, Mask, Scribble
 from gis_engine.evaluation.made_clips import aquarium
-from gis_engine.models.base import Remembered
+from gis_engine.masks.drawing import labels_from_logits
+from gis_engine.models.base import ConditioningFrame
 from gis_engine.models.paper import stages
 from gis_engine.models.paper.checkpoint import save_network
 from gis_engine.models.paper.config import Config
 from gis_engine.models.paper.inputs import Canvas
-from gis_engine.models.paper.model import consulted
 from gis_engine.models.paper.neighbor import neighbor_module
 from gis_engine.models.paper.network import Network
+from gis_engine.models.paper.segmenter import consulted
 from gis_engine.models.paper.transfer import Memory, Transfer
-from gis_engine.patches import labels_from_odds
 from gis_engine.prompts import Size
 
 
@@ -30,7 +30,7 @@ def test_padding_reflects_and_comes_off_exactly(size, padded, corner):
     margins = top, padded[0] - size[0] - top, left, padded[1] - size[1] - left
     expected = cv2.copyMakeBorder(mask.view(np.uint8), *margins, cv2.BORDER_REFLECT_101)
     assert np.array_equal(canvas.pad(mask[..., None])[..., 0], expected)
-    assert (labels_from_odds([1], 8.0 * expected[None] - 4, canvas.window, Size(*size)) == mask).all()
+    assert (labels_from_logits([1], 8.0 * expected[None] - 4, canvas.view, Size(*size)) == mask).all()
 
 
 def test_large_videos_work_at_480p():
@@ -39,11 +39,11 @@ def test_large_videos_work_at_480p():
 
 
 def test_the_first_annotated_frame_and_the_two_nearest_are_consulted():
-    anchors = {frame: Remembered(None, turn) for turn, frame in enumerate([50, 12, 4, 9, 30])}
-    assert consulted(anchors, 28) == (12, 30, 50)
-    assert consulted(anchors, 8) == (4, 9, 50)
-    anchors[12] = Remembered(None, 9)
-    assert consulted(anchors, 8) == (9, 12, 50)
+    frames = {frame: ConditioningFrame(None, turn) for turn, frame in enumerate([50, 12, 4, 9, 30])}
+    assert consulted(frames, 28) == (12, 30, 50)
+    assert consulted(frames, 8) == (4, 9, 50)
+    frames[12] = ConditioningFrame(None, 9)
+    assert consulted(frames, 8) == (9, 12, 50)
 
 
 def test_r_score():
@@ -51,10 +51,10 @@ def test_r_score():
         stages.Remember(Network(Config(width=4))),
         torch.tensor([[[0.2, 0.4], [0.6, 1.0]]] * 2),
     )
-    odds = torch.full((2, 16, 16), -5.0)
-    assert remember(odds, reliability)[1].score.tolist() == pytest.approx([0.55] * 2)
-    odds[0, :8, :8] = odds[1, :8, 8:] = 5
-    assert remember(odds, reliability)[1].score.tolist() == pytest.approx([(0.55 + 0.3) / 2] * 2)
+    logits = torch.full((2, 16, 16), -5.0)
+    assert remember(logits, reliability)[1].score.tolist() == pytest.approx([0.55] * 2)
+    logits[0, :8, :8] = logits[1, :8, 8:] = 5
+    assert remember(logits, reliability)[1].score.tolist() == pytest.approx([(0.55 + 0.3) / 2] * 2)
 
 
 @pytest.mark.parametrize("kind", ["ldm", "ltm"])
@@ -65,8 +65,8 @@ def test_local_modules_follow_the_supplement(kind):
         0.3 * torch.randn(1, 9, 16, 8),
         torch.rand(2, 9, 16) ** 9,
     )
-    cells = torch.cartesian_prod(torch.arange(9), torch.arange(16))
-    near = (cells[:, None] - cells).abs().amax(-1) <= 6
+    tokens = torch.cartesian_prod(torch.arange(9), torch.arange(16))
+    near = (tokens[:, None] - tokens).abs().amax(-1) <= 6
     p, q, values = target.view(-1, 8), neighbor.view(-1, 8), probability.flatten(1)
     if kind == "ldm":
         distance = 1 - 2 / (1 + torch.cdist(p, q).square().exp())

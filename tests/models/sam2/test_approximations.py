@@ -1,4 +1,4 @@
-"""Each saving against the plain computation that it stands for."""
+"""Each approximation against the plain computation that it stands for."""
 
 import pytest
 import torch
@@ -7,24 +7,23 @@ from hypothesis import strategies as st
 
 from gis_engine import Engine, GisError
 from gis_engine.evaluation.metrics import region_similarity
-from gis_engine.models.sam2.encoder import Block, far_bias_table
+from gis_engine.models.sam2.checkpoint import read_weights
+from gis_engine.models.sam2.hiera import Block, far_bias_table
 from gis_engine.models.sam2.memory_encoder import MemoryEncoder
-from gis_engine.models.sam2.weights import Weights
-from gis_engine.ops import backends
-from gis_engine.ops.cpu import library
+from tests.cpu_kinds import only  # noqa: F401
 from tests.runtimes.test_gpu_path import two_rounds
 
 
 @pytest.fixture(scope="module")
 def checkpoint(weights):
-    return Weights.read(weights)
+    return read_weights(weights)
 
 
 def test_coarse_context_is_global_attention_where_each_2x2_is_alike(checkpoint):
-    block = Block(checkpoint / "vision_encoder.backbone.blocks.5", pools=False)
-    coarse = torch.randn(14, 21, 384, generator=torch.Generator().manual_seed(0))
-    grid = coarse.repeat_interleave(2, 0).repeat_interleave(2, 1)
-    found = block.near_and_far(grid, far_bias_table(28, 42))
+    block = Block(checkpoint / "vision_encoder.backbone.blocks.5", 96, pools=False)
+    coarse = torch.randn(2, 14, 21, 384, generator=torch.Generator().manual_seed(0))
+    grid = coarse.repeat_interleave(2, 1).repeat_interleave(2, 2)
+    found = block.near_and_far(grid, 14, far_bias_table(28, 42, 14))
     torch.testing.assert_close(found, block.on_grid(grid, None), atol=1e-3, rtol=1e-3)
 
 
@@ -47,25 +46,8 @@ def exact(weights, clip):
     return two_rounds(Engine(weights=weights, device="cpu", quality="fast", precision="fp32"), clip)
 
 
-@pytest.fixture
-def only(monkeypatch):
-    """Makes it seem that just one kind of CPU kernels was built, or none."""
-    real = library.built
-
-    def choose(kind):
-        if kind and not (real(kind) and real(kind).runs_here):
-            pytest.skip(f"needs the {kind} kernels, and a CPU that runs them")
-        monkeypatch.setattr(library, "built", lambda asked: real(asked) if asked == kind else None)
-        monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
-        monkeypatch.setattr(backends, "_verdicts", {})
-        library.library_for.cache_clear()
-
-    yield choose
-    library.library_for.cache_clear()
-
-
 @pytest.mark.parametrize("kind", ["avx512_bf16", "avx512_vnni", "avx_vnni", "avx2", None])
-def test_every_kind_of_cpu_gives_the_masks_of_fp32(weights, clip, exact, only, kind):
+def test_every_kind_of_cpu_gives_the_masks_of_fp32(weights, clip, exact, only, kind):  # noqa: F811
     only(kind)
     engine = Engine(weights=weights, device="cpu", quality="fast", precision="int8" if kind else "auto")
     assert (engine.precision == "int8") == bool(kind)
@@ -73,7 +55,7 @@ def test_every_kind_of_cpu_gives_the_masks_of_fp32(weights, clip, exact, only, k
     assert min(region_similarity(labels == k, exact == k) for k in (1, 2)) > 0.98
 
 
-def test_int8_without_its_kernels_says_how_to_get_them(only):
+def test_int8_without_its_kernels_says_how_to_get_them(only):  # noqa: F811
     only(None)
     with pytest.raises(GisError, match=r"int8 needs .* not built.*compiler"):
         Engine(device="cpu", precision="int8")

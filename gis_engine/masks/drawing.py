@@ -1,0 +1,60 @@
+"""Full-size maps, derived from a frame's stored masks. An object that no round has reached there has None."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from gis_engine.errors import InputError
+from gis_engine.masks.stored import BACKGROUND_LOGIT, AnnotatedMask, PredictedMask, StoredMask
+from gis_engine.masks.views import FrameView, Plane, whole
+from gis_engine.prompts import Size
+
+FrameMasks = Mapping[int, StoredMask | None]  # by object id
+
+
+def draw_labels(masks: FrameMasks, size: Size) -> np.ndarray:
+    """The label map `[height, width]`: uint8, or int32 if an id needs it.
+
+    A pixel goes to the object with the highest logit above 0. Annotated masks come out on top.
+    """
+    labels = np.zeros(size, np.uint8 if max(masks, default=0) < 256 else np.int32)
+    best = np.zeros(size, np.float32)
+    for object_id, mask in masks.items():
+        if isinstance(mask, PredictedMask):
+            part, levels = mask.levels_on(Plane(size))
+            np.copyto(labels[part], object_id, where=levels > best[part])
+            np.maximum(best[part], levels, out=best[part])
+    for object_id, mask in masks.items():
+        if isinstance(mask, AnnotatedMask):
+            np.copyto(labels[mask.region], object_id, where=mask.pixels.array())
+    return labels
+
+
+def labels_from_logits(objects: Sequence[int], logits: np.ndarray, view: FrameView, size: Size) -> np.ndarray:
+    """logits `[K, h, w]` -> the label map `[height, width]`."""
+    plane = Plane(logits.shape[1:], view)
+    return draw_labels({i: PredictedMask.of(own, plane) for i, own in zip(objects, logits, strict=True)}, size)
+
+
+def draw_logits(masks: FrameMasks, object_id: int, size: Size) -> np.ndarray:
+    """One object's logits, fp32 `[height, width]`."""
+    if object_id not in masks:
+        raise InputError(f"there is no object {object_id!r}; the objects are {sorted(masks)}")
+    if isinstance(mask := masks[object_id], PredictedMask):
+        return mask.logits_on(Plane(size))
+    logits = np.full(size, BACKGROUND_LOGIT, np.float32)
+    if mask is not None:
+        np.copyto(logits[mask.region], -BACKGROUND_LOGIT, where=mask.pixels.array())
+    return logits
+
+
+def draw_reliability(masks: FrameMasks, size: Size) -> np.ndarray:
+    """The least reliability of any object at each pixel, fp32 `[height, width]`; 0 until all are reached."""
+    least = np.full(size, bool(masks) and None not in masks.values(), np.float32)
+    for mask in masks.values():
+        if isinstance(mask, PredictedMask) and (coarse := mask.reliability) is not None:
+            plane, region = Plane(coarse.shape, mask.plane.view), whole(coarse.shape)
+            if least[part := plane.covered(region, Plane(size))].size:
+                enlarged = plane.resample(coarse.astype(np.float32), region, Plane(size), part)
+                np.minimum(least[part], enlarged, out=least[part])
+    return least

@@ -1,0 +1,68 @@
+"""Where a plane of logits lies on its frame, and resampling from one such plane to another."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+# The rows and the columns of a rectangle in an array.
+Region = tuple[slice, slice]
+
+
+def whole(shape: Sequence[int]) -> Region:
+    return slice(0, shape[0]), slice(0, shape[1])
+
+
+def crop_box(mask: np.ndarray, margin: int = 0) -> Region:
+    """The rows and columns that hold a bool mask; empty ones if it is empty."""
+    x, y, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
+    margin = margin if width else 0
+    return (
+        slice(max(y - margin, 0), min(y + height + margin, mask.shape[0])),
+        slice(max(x - margin, 0), min(x + width + margin, mask.shape[1])),
+    )
+
+
+class FrameView(NamedTuple):
+    """The rectangle that a plane covers, in shares of the frame's height and width.
+
+    A crop is smaller than the frame, and a padded picture is larger.
+    """
+
+    start: tuple[float, float] = (0, 0)  # top, left
+    length: tuple[float, float] = (1, 1)  # height, width
+
+
+class Plane(NamedTuple):
+    """A grid of `shape` samples, spread evenly over a view of the frame."""
+
+    shape: tuple[int, ...]
+    view: FrameView = FrameView()
+
+    def covered(self, region: Region, target: "Plane") -> Region:
+        """The samples of `target` that lie in a region of this plane."""
+
+        def span(axis: int) -> slice:
+            scale, shift = self._edges_of(target, axis)
+            edges = (np.array([region[axis].start, region[axis].stop]) - shift) / scale
+            return slice(*np.rint(edges.clip(0, target.shape[axis])).astype(int).tolist())
+
+        return span(0), span(1)
+
+    def resample(self, values: np.ndarray, region: Region, target: "Plane", part: Region) -> np.ndarray:
+        """From fp32 `values`, which fill a region of this plane, to a part of `target`. It is bilinear."""
+        rows = []
+        for axis in (1, 0):
+            scale, shift = self._edges_of(target, axis)
+            first = shift + (part[axis].start + 0.5) * scale - 0.5 - region[axis].start
+            rows.append([scale * axis, scale * (1 - axis), first])
+        height, width = (span.stop - span.start for span in part)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(values, np.array(rows), (width, height), None, flags, cv2.BORDER_REPLICATE)
+
+    def _edges_of(self, target: "Plane", axis: int) -> tuple[float, float]:
+        """The scale and shift that take an edge between samples of `target` to this plane."""
+        density = self.shape[axis] / self.view.length[axis]
+        scale = density * target.view.length[axis] / target.shape[axis]
+        return scale, density * (target.view.start[axis] - self.view.start[axis])

@@ -1,0 +1,152 @@
+"""The stages behind the interface that the rounds use."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gis_engine.masks.drawing import labels_from_logits
+from gis_engine.masks.views import Plane
+from gis_engine.models.base import (
+    Annotation,
+    AnnotationInput,
+    ConditioningFrame,
+    Origin,
+    Prediction,
+    Reliability,
+    Runtime,
+    Stages,
+)
+from gis_engine.models.paper.aggregation import aggregate, probabilities, to_own_logits
+from gis_engine.models.paper.config import Config
+from gis_engine.models.paper.inputs import Canvas, box_mask, object_maps
+from gis_engine.models.paper.neighbor import Grids
+from gis_engine.models.paper.network import Features, shrink
+from gis_engine.models.paper.transfer import Memory
+from gis_engine.models.pictures import resize
+from gis_engine.prompts import Size
+
+MOST_FRAMES = 3
+_SURE = 16.0  # the logit of a pixel that the user has decided
+
+
+class FrameMemory(NamedTuple):
+    transfer: Memory  # of this object alone
+    probability: Tensor  # [1, h, w]
+
+
+class TrackingState(NamedTuple):
+    frame: int  # the next to segment
+    direction: int
+    conditioning: Sequence[Mapping[int, ConditioningFrame]]
+    neighbor: Grids
+    probability: Tensor  # [K, h, w]
+    memories: dict[tuple[tuple[int, ...], ...], Memory]  # the last one assembled, by the frames consulted
+
+
+def consulted(conditioning: Mapping[int, ConditioningFrame], target: int) -> tuple[int, ...]:
+    """The frame annotated first, and of the rest the two nearest; of two equally near, the newer."""
+    first, *rest = conditioning
+    rest.sort(key=lambda frame: (abs(frame - target), -conditioning[frame].turn))
+    return tuple(sorted([first, *rest[: MOST_FRAMES - 1]]))
+
+
+class PaperSegmenter:
+    """See `Segmenter`."""
+
+    least_weight = 0.5
+
+    def __init__(self, config: Config, stages: Stages, runtime: Runtime, size: Size) -> None:
+        self._config, self._stages, self._size, self._canvas = config, stages, size, Canvas(size)
+        self._upload, self._download = runtime.upload, runtime.download
+        self.plane = Plane(self._canvas.padded, self._canvas.view)
+
+    def prepare(self, frame: np.ndarray) -> np.ndarray:
+        return self._canvas.pad(resize(frame, self._canvas.size))
+
+    def encode(self, image: np.ndarray) -> Features:
+        return self._stages("encode")(self._upload(image))
+
+    def annotate(self, frame: AnnotationInput) -> Annotation:
+        """As in the paper, every object in view is read again, prompted or not."""
+        prompts, image = frame.prompts, self._upload(self.prepare(frame.picture))
+        objects = sorted({*prompts.objects, *(i for i in frame.known if (frame.labels == i).any())})
+        if not objects:
+            return Annotation(frame.labels, {})
+        planes, memories = [], []
+        for object_id in objects:
+            maps = object_maps(frame, object_id, self._canvas)
+            logits, memory = self._stages("annotate")(image, frame.features, self._upload(maps[None]))
+            if object_id in prompts.masks:
+                logits = (2 * self._on_device(prompts.masks[object_id]) - 1) * _SURE
+            elif object_id in prompts.boxes:
+                logits = logits.where(self._on_device(box_mask(prompts.boxes[object_id], self._size)) > 0, -_SURE)
+            planes.append(logits)
+            memories.append(memory)
+        log_odds = aggregate(torch.cat(planes))
+        shrunk = shrink(probabilities(log_odds)[1:], self._config.shrink).split(1)
+        (own,) = self._download(to_own_logits(log_odds))()
+        labels = labels_from_logits(objects, own, self.plane.view, self._size)
+        by_object = dict(zip(objects, map(FrameMemory, memories, shrunk), strict=True))
+        return Annotation(prompts.impose(labels, frame.strokes), by_object)
+
+    def consults(self, annotated: Sequence[int], origin: int, direction: int) -> Sequence[int]:
+        """The choice changes along a sweep, so any may be needed."""
+        return annotated
+
+    def begin(self, origin: Origin) -> TrackingState:
+        probability = [
+            frames[origin.frame].memory.probability
+            if origin.frame in frames
+            else shrink(self._on_device(mask), self._config.shrink)
+            for mask, frames in zip(origin.masks, origin.conditioning, strict=True)
+        ]
+        start = origin.frame + origin.direction
+        return TrackingState(
+            start, origin.direction, origin.conditioning, origin.features.local, torch.cat(probability), {}
+        )
+
+    def step(self, state: TrackingState, features: Features) -> Prediction:
+        choice = tuple(consulted(frames, state.frame) for frames in state.conditioning)
+        if choice not in state.memories:
+            state.memories.clear()
+            state.memories[choice] = self._assemble(state.conditioning, choice)
+        return self._stages("step")(state.memories[choice], state.neighbor, state.probability, features)
+
+    def blend(self, logits: Tensor, previous: Tensor, weight: Tensor) -> Tensor:
+        return self._stages("blend")(logits, previous, weight)
+
+    def remember(
+        self, state: TrackingState, features: Features, logits: Tensor, outputs: Tensor
+    ) -> tuple[TrackingState, Reliability]:
+        probability, reliability = self._stages("remember")(logits, outputs)
+        frame = state.frame + state.direction
+        return state._replace(frame=frame, neighbor=features.local, probability=probability), reliability
+
+    def narrow(self, state: TrackingState, rows: Sequence[int]) -> TrackingState:
+        probability = state.probability[self._upload(np.array(rows))]
+        return state._replace(
+            conditioning=[state.conditioning[row] for row in rows], probability=probability, memories={}
+        )
+
+    def _on_device(self, mask: np.ndarray) -> Tensor:
+        """A bool mask at the video's size -> padded, fp32 `[1, H, W]`."""
+        return self._upload(self._canvas.pad(self._canvas.fit(mask)[..., None]))[None, ..., 0].float()
+
+    def _assemble(
+        self, conditioning: Sequence[Mapping[int, ConditioningFrame]], choice: Sequence[Sequence[int]]
+    ) -> Memory:
+        """The objects' memories side by side, so that each annotated frame's attention is computed once."""
+        frames = sorted({frame for frames in choice for frame in frames})
+        keys, values = [], []
+        for frame in frames:
+            held = [each[frame].memory.transfer if frame in each else None for each in conditioning]
+            some = next(memory for memory in held if memory is not None)
+            channels = some.keys.shape[-1]
+            features = [(memory or some).values[..., channels:] for memory in held]
+            keys.append(some.keys)
+            values.append(torch.cat([some.values[..., :channels], *features], -1))
+        usable = np.array([[frame in frames for frames in choice] for frame in frames])
+        return Memory(torch.cat(keys), torch.cat(values), self._upload(usable))

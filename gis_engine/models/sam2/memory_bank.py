@@ -1,0 +1,256 @@
+"""The memory bank: which frames and tokens a sweep remembers, and how much each of them counts.
+
+It has no weights, and its shapes are fixed. Every tensor's first dimension is the K objects. The grid has
+H x W = N tokens, of which a remembered frame keeps S.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from gis_engine.errors import InputError
+from gis_engine.models.base import ConditioningFrame, Runtime
+from gis_engine.models.sam2.tokens import BLOCK, Selection, TokenSelector, dilate, take
+from gis_engine.torch_private import tree_map
+
+# Raise it when a tensor here changes its meaning. Saved work then rebuilds its memory.
+STATE_VERSION = 1
+# The nearest behind, the nearest ahead and one more, so that a round's cost does not grow with the rounds.
+CONDITIONING_SLOTS = 3
+# As in SAM 2, which was trained with these two.
+RECENT_POINTERS = 15
+CONDITIONING_TIME = 6  # the temporal encoding of conditioning frames; 0 to 5 are one to six frames back
+# The age of an unused slot: below 1 however long a sweep goes on.
+NEVER = -(2**40)
+# A token's depth in its object is the object's share of a square this wide around it.
+_DEPTH_SQUARE = 5
+# Enough to tell any two such shares apart.
+_DEPTH_LEVELS = 1000
+
+
+@dataclass(frozen=True)
+class MemorySettings:
+    """Distances are in tokens. None turns an approximation off."""
+
+    # The side of the window in which the neighbour frame is seen whole. Beyond it, proxies stand for it.
+    window: int | None = 13
+    # Conditioning frames and older frames keep the tokens this near to the object, up to a number.
+    margin: int | None = 1
+    tokens: int = 512
+    # Frames remembered besides the neighbour, and how far apart they are.
+    older_frames: int = 1
+    older_spacing: int = 4
+    # With fewer tokens in memory than SAM was trained on, the object pointers would weigh too much.
+    pointer_bias: float = -1.5
+    # A conditioning frame's log weight falls by this much for each unit by which it explains the object worse
+    # than the best one does, and by `outdated` if a newer one is consulted.
+    distrust: float = 5
+    outdated: float = 1
+
+    def __post_init__(self) -> None:
+        if self.older_frames < 0 or self.older_spacing < 1:
+            raise InputError("older_frames must be 0 or more, and older_spacing 1 or more")
+
+
+class MemoryTokens(NamedTuple):
+    """T frames, each pruned to S tokens: those around the object, and proxies."""
+
+    value: Tensor  # [K, T, S, 64]
+    tokens: Tensor  # [K, T, S] where each lies in the grid
+    bias: Tensor  # [K, T, S] log of how many tokens it stands for; -inf where a slot is unused
+
+
+class ConditioningFrames(NamedTuple):
+    """The A annotated frames that a sweep consults. The first is the nearest behind it."""
+
+    pruned: MemoryTokens
+    keys: Tensor  # [K, A, S, 256] the pruned tokens' features, for judging reliability
+    pointers: Tensor  # [K, A, 256]
+    ages: Tensor  # [K, A] frames from each to the sweep's first step; not positive if ahead or unused
+    absent: Tensor  # bool [K] whether the object is absent from the first
+
+
+class RecentFrames(NamedTuple):
+    """The frames that a sweep has just passed, newest first."""
+
+    neighbor: Tensor  # [K, H, W, 64]
+    occupied: Tensor  # bool [K, H, W] the tokens that the neighbour's mask touches
+    thumbnail: Tensor  # [K, D] of the neighbour
+    pruned: MemoryTokens  # the neighbour, then the older frames
+    pointers: Tensor  # [K, 15, 256]
+    trust: Tensor  # [K, A] the bias of each conditioning frame, by how well it explained the neighbour
+    steps: Tensor  # [K] frames segmented so far; at 0 the neighbour is the sweep's origin
+
+
+class MemoryBank(NamedTuple):
+    conditioning: ConditioningFrames
+    recent: RecentFrames
+
+
+NAMED_TUPLES = MemoryTokens, ConditioningFrames, RecentFrames, MemoryBank
+
+
+class Entry(NamedTuple):
+    """A segmented frame on its way into the bank."""
+
+    memory: Tensor  # [K, H, W, 64] from the memory encoder
+    occupied: Tensor  # bool [K, H, W]
+    kept: Selection  # from `MemoryPolicy.prune`
+    keys: Tensor  # [K, S, 256]
+    thumbnail: Tensor  # [K, D]
+    pointer: Tensor  # [K, 256]
+
+    def pruned(self) -> MemoryTokens:
+        value = self.kept.gather(self.memory.flatten(1, 2))
+        return MemoryTokens(value[:, None], self.kept.tokens[:, None], self.kept.bias[:, None])
+
+
+class Readout(NamedTuple):
+    """What a step attends to: the neighbour's grid, M further tokens, and P object pointers."""
+
+    neighbor: Tensor  # [K, H, W, 64]
+    neighbor_time: Tensor  # [K] its temporal encoding
+    value: Tensor  # [K, M, 64]
+    tokens: Tensor  # [K, M]
+    time: Tensor  # [K, M]
+    bias: Tensor  # [K, M]; -inf where unused
+    pointers: Tensor  # [K, P, 256]
+    pointer_ages: Tensor  # [K, P]
+    pointer_bias: Tensor  # [K, P]; -inf where unused
+
+
+class MemoryPolicy(nn.Module):
+    """The bank's rules on one grid."""
+
+    frame_times: Tensor  # [(A + older frames) x S]
+
+    def __init__(self, settings: MemorySettings, height: int, width: int) -> None:
+        super().__init__()
+        self._settings, self.selector = settings, TokenSelector(height, width)
+        self.window = settings.window or 2 * max(height, width) - 1
+        self._kept = height * width if settings.margin is None else min(settings.tokens, height * width)
+        if self._kept <= (proxies := len(self.selector.strided)):
+            raise InputError(f"the memory needs more than {proxies} tokens a frame on this grid")
+        # Frames beyond those that SAM has an encoding for share the oldest.
+        older = [min(slot, CONDITIONING_TIME - 1) for slot in range(1, settings.older_frames + 1)]
+        times = torch.tensor([CONDITIONING_TIME] * CONDITIONING_SLOTS + older)
+        self.register_buffer("frame_times", times.repeat_interleave(self._kept))
+
+    def prune(self, occupied: Tensor) -> Selection:
+        """The S tokens to keep of a frame in which the objects occupy bool `[K, H, W]`."""
+        if self._settings.margin is None:
+            return self.selector(torch.ones_like(occupied))
+        near = dilate(occupied, self._settings.margin).flatten(1)
+        # Of an object too large to keep whole, the inside goes first.
+        depth = F.avg_pool2d(occupied[:, None].float(), _DEPTH_SQUARE, 1, _DEPTH_SQUARE // 2, count_include_pad=False)
+        # Ranks are distinct whole numbers, so that no runtime has a tie to break.
+        index = torch.arange(near.shape[1], device=near.device)
+        rank = torch.where(near, (_DEPTH_LEVELS * depth.flatten(1)).round(), _DEPTH_LEVELS + 1.0) * len(index) + index
+        room = self._kept - len(self.selector.strided)
+        kept = near & (rank <= rank.topk(room, largest=False).values[:, -1:])
+        return self.selector(kept.view(occupied.shape)).first(self._kept)
+
+    def start(self, entry: Entry) -> MemoryBank:
+        """The bank of a sweep that sets out from an annotated frame, and consults no other."""
+        pruned, objects = entry.pruned(), entry.pointer.shape[0]
+        steps = torch.zeros(objects, dtype=torch.int64, device=entry.pointer.device)
+        conditioning = ConditioningFrames(
+            _with_unused(pruned, CONDITIONING_SLOTS - 1),
+            entry.keys[:, None].expand(-1, CONDITIONING_SLOTS, -1, -1),
+            entry.pointer[:, None].expand(-1, CONDITIONING_SLOTS, -1),
+            torch.stack([steps + 1, *[steps + NEVER] * (CONDITIONING_SLOTS - 1)], 1),
+            ~entry.occupied.any((1, 2)),
+        )
+        recent = RecentFrames(
+            entry.memory,
+            entry.occupied,
+            entry.thumbnail,
+            _with_unused(pruned, self._settings.older_frames),
+            entry.pointer.new_zeros(objects, RECENT_POINTERS, entry.pointer.shape[1]),
+            pruned.bias.new_zeros(objects, CONDITIONING_SLOTS),
+            steps,
+        )
+        return MemoryBank(conditioning, recent)
+
+    def admit(self, recent: RecentFrames, entry: Entry, misfit: Tensor) -> RecentFrames:
+        """Move on past a frame. misfit `[K, A]` is how badly each conditioning frame explains the object in it."""
+        # The last neighbour joins the older frames only every so often.
+        due = (recent.steps > 0) & (recent.steps % self._settings.older_spacing == 0)
+
+        def shifted(new: Tensor, old: Tensor) -> Tensor:
+            return torch.cat([new, torch.where(due.view(-1, *[1] * (old.ndim - 1)), old[:, :-1], old[:, 1:])], 1)
+
+        return RecentFrames(
+            entry.memory,
+            entry.occupied,
+            entry.thumbnail,
+            MemoryTokens(*map(shifted, entry.pruned(), recent.pruned)),
+            torch.cat([entry.pointer[:, None], recent.pointers[:, :-1]], 1),
+            self._settings.distrust * (misfit.amin(1, keepdim=True) - misfit),
+            recent.steps + 1,
+        )
+
+    def read(self, bank: MemoryBank) -> Readout:
+        conditioning, recent = bank
+        ages = conditioning.ages + recent.steps[:, None]
+        neighbor_time = torch.where(recent.steps == 0, CONDITIONING_TIME, 0)
+        # A conditioning frame that is also the neighbour counts once.
+        weights = recent.trust.masked_fill(ages == 1, -torch.inf)[..., None]
+        weighted = conditioning.pruned._replace(bias=conditioning.pruned.bias + weights)
+        parts = [
+            [fixed.flatten(1, 2), passed[:, 1:].flatten(1, 2)]
+            for fixed, passed in zip(weighted, recent.pruned, strict=True)
+        ]
+        parts.append([self.frame_times.expand(ages.shape[0], -1)])
+        if self._settings.window is not None:
+            strided = self.selector.strided.expand(ages.shape[0], -1)
+            bias = torch.full_like(strided, math.log(BLOCK**2), dtype=torch.float32)
+            far = take(recent.neighbor.flatten(1, 2), strided), strided, bias, neighbor_time[:, None].expand_as(strided)
+            parts = [[*part, more] for part, more in zip(parts, far, strict=True)]
+        value, tokens, bias, time = (torch.cat(part, 1) for part in parts)
+
+        recent_ages = torch.arange(1, RECENT_POINTERS + 1, device=ages.device)
+        ages = torch.cat([ages, recent_ages * (recent_ages <= recent.steps[:, None])], 1)
+        pointers = torch.cat([conditioning.pointers, recent.pointers], 1)
+        pointer_bias = torch.where(ages > 0, float(self._settings.pointer_bias), -torch.inf)
+        return Readout(recent.neighbor, neighbor_time, value, tokens, time, bias, pointers, ages, pointer_bias)
+
+
+def _with_unused(pruned: MemoryTokens, slots: int) -> MemoryTokens:
+    unused = pruned._replace(bias=torch.full_like(pruned.bias, -torch.inf))
+    return MemoryTokens(*(torch.cat(parts, 1) for parts in zip(pruned, *[unused] * slots, strict=True)))
+
+
+def without_spare_slots(bank: MemoryBank) -> MemoryBank:
+    """What is worth keeping of a bank from `start`, until `assemble` needs it."""
+    return bank._replace(conditioning=tree_map(lambda x: x[:, :1].clone() if x.ndim > 1 else x, bank.conditioning))
+
+
+def consulted(annotated: Sequence[int], origin: int, direction: int) -> list[int]:
+    """The conditioning frames of a sweep: the nearest behind it, the nearest ahead, then the next nearest."""
+    nearest = sorted(annotated, key=lambda frame: abs(_age(frame, origin, direction)))
+    behind, ahead = ([t for t in nearest if (_age(t, origin, direction) > 0) == side][:1] for side in (True, False))
+    return list(dict.fromkeys(behind + ahead + nearest))[:CONDITIONING_SLOTS]
+
+
+def assemble(
+    frames: Mapping[int, ConditioningFrame], origin: int, direction: int, settings: MemorySettings, runtime: Runtime
+) -> ConditioningFrames:
+    """One object's `consulted` frames side by side. Unused slots come last, and repeat the first."""
+    spare, newest = CONDITIONING_SLOTS - len(frames), max(frame.turn for frame in frames.values())
+    held: list[ConditioningFrames] = [frame.memory.conditioning for frame in frames.values()]
+    pruned, keys, pointers = tree_map(lambda *slots: torch.cat(slots, 1), *(x[:3] for x in held + held[:1] * spare))
+    weights = [0 if frame.turn == newest else -settings.outdated for frame in frames.values()] + [-np.inf] * spare
+    ages = [_age(frame, origin, direction) for frame in frames] + [NEVER] * spare
+    pruned = pruned._replace(bias=pruned.bias + runtime.upload(np.array(weights, np.float32)[:, None]))
+    return ConditioningFrames(pruned, keys, pointers, runtime.upload(np.array([ages], np.int64)), held[0].absent)
+
+
+def _age(frame: int, origin: int, direction: int) -> int:
+    return (origin - frame) * direction + 1

@@ -1,0 +1,91 @@
+"""The stages behind the interface that the rounds use."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gis_engine.masks.views import Plane
+from gis_engine.models.base import Annotation, AnnotationInput, Origin, Prediction, Reliability, Runtime, Stages
+from gis_engine.models.pictures import resize
+from gis_engine.models.sam2 import memory_bank
+from gis_engine.models.sam2.annotation import read_prompts
+from gis_engine.models.sam2.corrector import Corrector
+from gis_engine.models.sam2.decoder import DecoderOutputs
+from gis_engine.models.sam2.encoder import Features
+from gis_engine.models.sam2.memory_bank import MemoryBank
+from gis_engine.models.sam2.points import PointPrompts, point_arrays
+from gis_engine.models.sam2.queries import DenseQueries, SparseQueries
+from gis_engine.models.sam2.settings import TOKEN_PIXELS, Settings
+from gis_engine.prompts import Size
+from gis_engine.torch_private import tree_map
+
+
+class Sam2Segmenter:
+    """See `Segmenter`. A frame's memory and the tracking state are both a `MemoryBank`."""
+
+    def __init__(self, settings: Settings, stages: Stages, runtime: Runtime, size: Size) -> None:
+        self._settings, self._stages, self._runtime, self._size = settings, stages, runtime, size
+        self._picture = settings.picture_size(size)
+        height, width = (side // TOKEN_PIXELS for side in self._picture)
+        margin = None if runtime.static_shapes else settings.query_margin
+        self._queries = DenseQueries() if margin is None else SparseQueries(height, width, margin)
+        self.corrector = Corrector(runtime, stages)
+        self.plane, self.least_weight = Plane((4 * height, 4 * width)), settings.least_weight
+
+    def prepare(self, frame: np.ndarray) -> np.ndarray:
+        return resize(frame, self._picture)
+
+    def encode(self, image: np.ndarray) -> Features:
+        return self._stages("encode")(self._runtime.upload(image[None]))
+
+    def annotate(self, frame: AnnotationInput) -> Annotation:
+        labels = read_prompts(frame, lambda prompts: self.decode(frame.features, prompts), self.corrector)
+        changed = {*frame.prompts.objects, *np.unique(frame.labels[frame.labels != labels]).tolist()} - {0}
+        return Annotation(labels, {i: self.memorise(frame.features, labels == i) for i in sorted(changed)})
+
+    def decode(self, features: Features, prompts: Sequence[PointPrompts]) -> np.ndarray:
+        """SAM's logits for each of K objects, `[K, 4 H, 4 W]`."""
+        upload, annotate = self._runtime.upload, self._stages("annotate")
+        arrays = (point_arrays(each, self._size) for each in prompts)
+        found = [annotate(features, upload(points[None]), upload(kinds[None])) for points, kinds in arrays]
+        return np.concatenate(self._runtime.download(*found)())
+
+    def memorise(self, features: Features, mask: np.ndarray) -> MemoryBank:
+        """One object's mask, bool `[height, width]`."""
+        share = resize(mask.astype(np.float32), self._picture)
+        # A mask too thin to survive shrinking keeps every pixel that it touches.
+        shrunk = share >= 0.5 if share.max() >= 0.5 else share > 0
+        return memory_bank.without_spare_slots(self._stages("condition")(features, self._runtime.upload(shrunk[None])))
+
+    def consults(self, annotated: Sequence[int], origin: int, direction: int) -> list[int]:
+        return memory_bank.consulted(annotated, origin, direction)
+
+    def begin(self, origin: Origin) -> MemoryBank:
+        banks = []
+        for mask, frames in zip(origin.masks, origin.conditioning, strict=True):
+            start = frames[origin.frame].memory if origin.frame in frames else self.memorise(origin.features, mask)
+            consulted = memory_bank.assemble(
+                frames, origin.frame, origin.direction, self._settings.memory, self._runtime
+            )
+            banks.append(MemoryBank(consulted, start.recent))
+        return tree_map(lambda *rows: torch.cat(rows), *banks)
+
+    def step(self, state: MemoryBank, features: Features) -> Prediction:
+        step = self._stages("step")
+        return self._queries.predict(lambda queries: step(state, features, queries), state.recent.occupied)
+
+    def blend(self, logits: Tensor, previous: Tensor, weight: Tensor) -> Tensor:
+        return self._stages("blend")(logits, previous, weight)
+
+    def remember(
+        self, state: MemoryBank, features: Features, logits: Tensor, outputs: DecoderOutputs
+    ) -> tuple[MemoryBank, Reliability]:
+        queries = self._queries.for_memory(logits)
+        recent, reliability = self._stages("remember")(state, features, logits, outputs, queries)
+        return state._replace(recent=recent), reliability
+
+    def narrow(self, state: MemoryBank, rows: Sequence[int]) -> MemoryBank:
+        index = self._runtime.upload(np.array(rows))
+        return tree_map(lambda tensor: tensor[index], state)

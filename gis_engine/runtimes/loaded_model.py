@@ -1,0 +1,83 @@
+"""A model on a runtime: its stages come from a checkpoint or from an export, and are loaded on first use."""
+
+import threading
+from collections.abc import Callable
+from functools import cache, partial
+
+from torch import nn
+
+from gis_engine.errors import InputError, WeightsError
+from gis_engine.models.base import LoadedStage, Runtime, Segmenter
+from gis_engine.models.spec import Checkpoint, ModelSpec, Settings
+from gis_engine.prompts import Size
+from gis_engine.runtimes.export_runtime import ExportRuntime
+from gis_engine.runtimes.manifest import EXPORT_AGAIN, stage_file
+from gis_engine.runtimes.torch_runtime import TorchRuntime
+
+# Takes a stage's name and picture size, its module, and its arguments; gives its result.
+Interceptor = Callable[[str, Size | None, nn.Module, tuple[object, ...]], object]
+
+
+class LoadedModel:
+    """`open_stage` takes a stage's name, and the video's size unless one stage serves all sizes."""
+
+    def __init__(
+        self,
+        spec: ModelSpec,
+        settings: Settings,
+        runtime: Runtime,
+        digest: Callable[[], str],
+        open_stage: Callable[[str, Size | None], LoadedStage],
+    ) -> None:
+        self.spec, self.settings, self.runtime, self.digest = spec, settings, runtime, digest
+        self._open_stage, self._opening = open_stage, threading.Lock()
+        self._opened: dict[tuple[str, Size | None], LoadedStage] = {}
+
+    def segmenter(self, size: Size) -> Segmenter:
+        stages = partial(self._stage, size, self.spec.picture_size(self.settings, size))
+        return self.spec.segmenter(self.settings, stages, self.runtime, size)
+
+    def load_stages(self, size: Size) -> None:
+        """Load a video's stages now, so that its first stroke does not wait and a missing one is found early."""
+        picture = self.spec.picture_size(self.settings, size)
+        for name, stage in self.spec.stages.items():
+            if stage.sized:
+                self._stage(size, picture, name)
+
+    def _stage(self, size: Size, picture: Size, name: str) -> LoadedStage:
+        sized = self.spec.stages[name].sized
+        if (key := (name, picture if sized else None)) not in self._opened:
+            with self._opening:
+                if key not in self._opened:
+                    self._opened[key] = self._open_stage(name, size if sized else None)
+        return self._opened[key]
+
+
+def from_checkpoint(
+    spec: ModelSpec, checkpoint: Checkpoint, runtime: TorchRuntime, intercept: Interceptor | None = None
+) -> LoadedModel:
+    """With `intercept`, each call of a stage goes there in place of the module."""
+    load = cache(runtime.load)
+
+    def open_stage(name: str, size: Size | None) -> LoadedStage:
+        picture = size and spec.picture_size(checkpoint.settings, size)
+        loaded = load(module := checkpoint.stage(name, picture), spec.stages[name].replayed)
+        return (lambda *arguments: intercept(name, picture, module, arguments)) if intercept else loaded
+
+    return LoadedModel(spec, checkpoint.settings, runtime, lambda: checkpoint.digest, open_stage)
+
+
+def from_export(spec: ModelSpec, runtime: ExportRuntime) -> LoadedModel:
+    manifest = runtime.manifest
+    try:
+        settings = spec.export.read_settings(**manifest.settings)
+    except TypeError as error:
+        raise WeightsError(f"{runtime.folder} is from another version: {EXPORT_AGAIN}") from error
+
+    def open_stage(name: str, size: Size | None) -> LoadedStage:
+        picture = size and spec.picture_size(settings, size)
+        if picture and list(picture) not in manifest.sizes:
+            raise InputError(f"{runtime.folder} has no stages for this video: export again with --size {size}")
+        return runtime.stage(stage_file(name, picture), spec.named_tuples)
+
+    return LoadedModel(spec, settings, runtime, lambda: manifest.weights_digest, open_stage)
