@@ -21,7 +21,7 @@ from gis_engine.prompts import masks_from_labels
 
 def track_clip(peer, clip):
     start, video = time.perf_counter(), open_video(clip.frames)
-    masks = {each.id: each.mask for each in masks_from_labels(clip.required_truth(video.names[0], video.size))}
+    masks = {each.id: each.mask.full() for each in masks_from_labels(clip.required_truth(video.names[0], video.size))}
     labels = list(peer.track(video, masks))
     seconds = time.perf_counter() - start
     pairs = [(found, clip.truth(name, video.size)) for found, name in zip(labels, video.names, strict=True)][1:-1]

@@ -7,16 +7,16 @@ from gis_engine.errors import GisError
 
 if TYPE_CHECKING:
     from gis_engine.engine import Engine
-    from gis_engine.prompts import Absent, Box, Click, Mask, Scribble
+    from gis_engine.prompts import Absent, Box, Brush, Click, Mask, Scribble
     from gis_engine.session.result import Result
     from gis_engine.session.session import Session
     from gis_engine.session.tracker import Tracker
 
-__all__ = ["Absent", "Box", "Click", "Engine", "GisError", "Mask", "Result", "Scribble", "Session", "Tracker"]
+__all__ = ["Absent", "Box", "Brush", "Click", "Engine", "GisError", "Mask", "Result", "Scribble", "Session", "Tracker"]
 
 # Imported on first use: torch takes a second to load, and `gis-engine --help` needs none of it.
 _MODULES = {
-    **dict.fromkeys(["Absent", "Box", "Click", "Mask", "Scribble"], "prompts"),
+    **dict.fromkeys(["Absent", "Box", "Brush", "Click", "Mask", "Scribble"], "prompts"),
     "Engine": "engine",
     "Result": "session.result",
     "Session": "session.session",

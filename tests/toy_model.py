@@ -33,15 +33,14 @@ class ToySegmenter:
         return torch.tensor(self.encoded[-1])
 
     def annotate(self, frame):
-        labels = frame.prompts.impose(frame.labels, frame.strokes)
-        changed = {*frame.prompts.objects, *frame.labels[frame.labels != labels].tolist()} - {0}
-        return Annotation(labels, dict.fromkeys(changed, ()))
+        labels = frame.impose(frame.labels)
+        return Annotation(labels, dict.fromkeys(frame.changed_objects(labels), ()))
 
     def consults(self, annotated, origin, direction):
         return annotated
 
     def begin(self, origin):
-        return torch.tensor(origin.masks)
+        return torch.tensor(np.stack([mask.full() for mask in origin.masks]))
 
     def step(self, state, features):
         if int(features) == self.fail_on:

@@ -22,7 +22,8 @@ from gis_engine.io.video import Video
 from gis_engine.models.sam2.settings import PUBLISHED
 from gis_engine.models.sam2.variants import VARIANTS
 from gis_engine.models.spec import WeightsPath
-from gis_engine.prompts import Mask, read_prompts
+from gis_engine.prompts import Mask
+from gis_engine.raster_prompts import read_prompts
 from gis_engine.runtimes.devices import PRECISIONS, choose_device, has_bf16_instructions
 
 FRAMES_IN_MEMORY = 7
@@ -89,7 +90,7 @@ class TransformersBaseline:
     def time(self, workload: Workload) -> Timing:
         """The prompts must be masks. It keeps one frame's features, so a later round costs it the same tracking."""
         with closing(workload._replace(frames=2).open()) as video:
-            masks = read_prompts(workload.prompts, video.size).masks
+            masks = {i: mask.full() for i, mask in read_prompts(workload.prompts, video.size).masks.items()}
             list(self.track(video, masks))
         start = time.perf_counter()
         with closing(workload.open()) as video:

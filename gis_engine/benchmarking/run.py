@@ -11,7 +11,8 @@ import numpy as np
 
 from gis_engine.benchmarking.workload import Workload
 from gis_engine.errors import BackendError, GisError
-from gis_engine.prompts import Size, read_prompts
+from gis_engine.prompts import Size
+from gis_engine.raster_prompts import read_prompts
 
 ROUNDS = "first_pass", "later_round"
 

@@ -15,7 +15,8 @@ from gis_engine.integrations.unattended import WrittenPrompts
 from gis_engine.io.images import check_limit
 from gis_engine.io.overlay import write_video
 from gis_engine.io.video import Video, open_video
-from gis_engine.prompts import Box, Prompt, Size, read_prompts
+from gis_engine.prompts import Box, Prompt, Size
+from gis_engine.raster_prompts import read_prompts
 
 FEWEST_FRAMES = 3  # a later round runs between two annotated frames
 _MADE_SIZE = Size(480, 854)

@@ -11,7 +11,8 @@ from gis_engine.io.images import check_size
 from gis_engine.io.masks import read_labels
 from gis_engine.io.scribbles import read_scribbles
 from gis_engine.io.video import Video, check_frame
-from gis_engine.prompts import Box, Click, Prompt, masks_from_labels, read_prompts
+from gis_engine.prompts import Box, Click, Prompt, masks_from_labels
+from gis_engine.raster_prompts import read_prompts
 
 if TYPE_CHECKING:
     from gis_engine.session.session import Session

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gis_engine.masks.views import Plane, Region, crop_box
+from gis_engine.masks.views import Crop, Plane, Region, crop_box
 
 # The logit where an object surely is not. SAM 2 gives a mask prompt the same, and its negative inside.
 BACKGROUND_LOGIT = -10.0
@@ -45,9 +45,8 @@ class AnnotatedMask:
     score = 1.0
 
     @classmethod
-    def of(cls, mask: np.ndarray) -> "AnnotatedMask":
-        region = crop_box(mask)
-        return cls(region, Packed.of(mask[region]))
+    def of(cls, mask: Crop) -> "AnnotatedMask":
+        return cls(mask.region, Packed.of(mask.pixels))
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,3 +66,51 @@ class Plane(NamedTuple):
         density = self.shape[axis] / self.view.length[axis]
         scale = density * target.view.length[axis] / target.shape[axis]
         return scale, density * (target.view.start[axis] - self.view.start[axis])
+
+
+class Crop(NamedTuple):
+    """A bool mask, held as the rectangle of it that has any pixels."""
+
+    region: Region
+    pixels: np.ndarray
+    size: tuple[int, ...]  # of the whole mask
+
+    @classmethod
+    def of(cls, mask: np.ndarray) -> "Crop":
+        region = crop_box(mask)
+        return cls(region, mask[region].copy(), mask.shape)
+
+    def full(self) -> np.ndarray:
+        mask = np.zeros(self.size, bool)
+        mask[self.region] = self.pixels
+        return mask
+
+    def paint(self, canvas: np.ndarray, value: float) -> None:
+        np.copyto(canvas[self.region], value, where=self.pixels)
+
+
+def crops_by_id(labels: np.ndarray) -> dict[int, Crop]:
+    """Each id but 0 of a label map `[height, width]`, in one pass over it and one over each object's rectangle."""
+    width, opens = labels.shape[1], np.ones(labels.shape, bool)
+    np.not_equal(labels[:, 1:], labels[:, :-1], out=opens[:, 1:])
+    starts = np.flatnonzero(opens)
+    lengths, (rows, lefts) = np.diff(starts, append=labels.size), np.divmod(starts, width)
+    owners = labels[rows, lefts]
+    order = np.argsort(owners, kind="stable")
+    ids, firsts = np.unique(owners[order], return_index=True)
+    crops = {}
+    for object_id, runs in zip(ids.tolist(), np.split(order, firsts[1:]), strict=True):
+        if object_id:
+            top, bottom, left, right = (
+                rows[runs[0]],
+                rows[runs[-1]] + 1,
+                lefts[runs].min(),
+                (lefts[runs] + lengths[runs]).max(),
+            )
+            region = slice(int(top), int(bottom)), slice(int(left), int(right))
+            crops[int(object_id)] = Crop(region, labels[region] == object_id, labels.shape)
+    return crops
+
+
+def no_pixels(size: tuple[int, ...]) -> Crop:
+    return Crop(whole((0, 0)), np.zeros((0, 0), bool), size)

@@ -1,14 +1,15 @@
 """What the rounds ask of a model. K is the number of objects; (h, w) is the size of the model's logits."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gis_engine.masks.views import Plane
-from gis_engine.prompts import RasterPrompts
+from gis_engine.masks.views import Crop, Plane
+from gis_engine.raster_prompts import RasterPrompts
 
 # A frame's cached tensors, what a model memorises of an annotated frame, and what it carries along a sweep.
 # The rounds hold on to all three and never look inside.
@@ -48,7 +49,16 @@ class AnnotationInput(NamedTuple):
     labels: np.ndarray  # before the prompts
     known: Sequence[int]  # the objects that have a result here, even an empty one
     prompts: RasterPrompts  # the new ones
-    strokes: Mapping[int, np.ndarray]  # every stroke that stands on this frame, the new ones too
+    standing: RasterPrompts  # all that stand on this frame, the new ones too
+
+    def impose(self, labels: np.ndarray) -> np.ndarray:
+        """A copy of the label map, int32, in which every pixel that a prompt names is as it says."""
+        return replace(self.standing, masks=self.prompts.masks).impose(labels)
+
+    def changed_objects(self, labels: np.ndarray) -> list[int]:
+        """Those that were prompted, or that differ in the new label map."""
+        denied = self.prompts.negatives.keys() & {*self.known}
+        return sorted({*self.prompts.objects, *denied, *np.unique(self.labels[self.labels != labels]).tolist()} - {0})
 
 
 class Annotation(NamedTuple):
@@ -69,7 +79,7 @@ class Origin(NamedTuple):
     frame: int
     direction: int  # +1 or -1
     features: Features
-    masks: np.ndarray  # bool [K, height, width] at the video's size
+    masks: Sequence[Crop]  # K of them
     conditioning: Sequence[Mapping[int, ConditioningFrame]]  # for each object, by frame, as `consults` chose them
 
 

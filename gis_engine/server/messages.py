@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from gis_engine.errors import InputError
-from gis_engine.prompts import MAX_STROKE_POINTS, Absent, Box, Click, Mask, Prompt, Scribble, Size
+from gis_engine.prompts import MAX_STROKE_POINTS, Absent, Box, Brush, Click, Mask, Prompt, Scribble, Size
 from gis_engine.server.limits import MAX_MASK_PIXELS, MAX_PROMPTS
 from gis_engine.server.runs import decode_mask
 
@@ -28,20 +28,33 @@ class ObjectPrompt(Strict):
     id: int = Field(description="Any positive integer of yours, or 0 for the background.")
 
 
-class ScribblePrompt(ObjectPrompt):
+class StrokePrompt(ObjectPrompt):
+    negative: bool = Field(default=False, description="It lies off this object, and says nothing of the others.")
+
+
+class ScribblePrompt(StrokePrompt):
     type: Literal["scribble"]
     points: list[Point] = Field(max_length=MAX_STROKE_POINTS, fail_fast=True)
 
     def read(self, size: Size) -> Prompt:
-        return Scribble(self.id, self.points)
+        return Scribble(self.id, self.points, self.negative)
 
 
-class ClickPrompt(ObjectPrompt):
+class ClickPrompt(StrokePrompt):
     type: Literal["click"]
     point: Point
 
     def read(self, size: Size) -> Prompt:
-        return Click(self.id, self.point)
+        return Click(self.id, self.point, self.negative)
+
+
+class BrushPrompt(ObjectPrompt):
+    type: Literal["brush"]
+    points: list[Point] = Field(max_length=MAX_STROKE_POINTS, fail_fast=True)
+    radius: float = Field(description="Exactly the pixels this near to the line are set, or with id 0 erased.")
+
+    def read(self, size: Size) -> Prompt:
+        return Brush(self.id, self.points, self.radius)
 
 
 class BoxPrompt(ObjectPrompt):
@@ -67,7 +80,9 @@ class AbsentPrompt(ObjectPrompt):
         return Absent(self.id)
 
 
-AnyPrompt = Annotated[ScribblePrompt | ClickPrompt | BoxPrompt | MaskPrompt | AbsentPrompt, Field(discriminator="type")]
+AnyPrompt = Annotated[
+    ScribblePrompt | ClickPrompt | BoxPrompt | BrushPrompt | MaskPrompt | AbsentPrompt, Field(discriminator="type")
+]
 
 
 class Annotation(Strict):

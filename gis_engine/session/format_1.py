@@ -24,6 +24,14 @@ def view_of(entry: Mapping[str, Any]) -> FrameView:
     return FrameView((-top / height, -left / width), (1 / height, 1 / width))
 
 
+def prompt_entries(head: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Of all prompts it kept only the strokes, in one flat list."""
+    strokes = defaultdict(list)
+    for frame, object_id, pixels in head["strokes"]:
+        strokes[frame].append([object_id, pixels])
+    return [{"frame": t, "strokes": drawn, "negatives": [], "boxes": [], "brushed": []} for t, drawn in strokes.items()]
+
+
 def separate_objects(state: SessionState, objects: Sequence[Mapping[str, Any]]) -> None:
     """`objects` are the file's entries, from which `state` was read."""
     batches = defaultdict(list)
@@ -51,7 +59,7 @@ def _separated(mask: PredictedMask, rivals: Sequence[PredictedMask]) -> Predicte
         for factor in 1, 2:
             behind = np.zeros_like(hidden)
             behind[shared] = factor * ours <= theirs
-            hidden |= cv2.erode(behind, np.ones((3, 3), np.uint8))
+            hidden[cv2.erode(behind, np.ones((3, 3), np.uint8)) > 0] = 1
         lowered = hidden.view(bool)[shared] & (theirs > np.maximum(ours, 0))
         np.minimum(own[shared], 2 * ours - theirs, out=own[shared], where=lowered)
     return replace(mask, levels=Packed.of(own.clip(int(BACKGROUND_LOGIT * LEVELS_PER_LOGIT)).astype(np.int16)))

@@ -15,9 +15,10 @@ from gis_engine.errors import GisError, InputError, MissingFileError
 from gis_engine.io.atomic import replacing
 from gis_engine.io.video import Video
 from gis_engine.masks.stored import AnnotatedMask, Packed, PredictedMask, StoredMask
-from gis_engine.masks.views import FrameView, Plane
+from gis_engine.masks.views import Crop, FrameView, Plane, Region
 from gis_engine.models.base import ConditioningFrame
 from gis_engine.prompts import Size
+from gis_engine.raster_prompts import RasterPrompts
 from gis_engine.session import format_1
 from gis_engine.session.state import SessionState
 from gis_engine.session.tracks import Track
@@ -43,10 +44,10 @@ def write_work(
     ):
         with archive.open("arrays", "w", force_zip64=True) as arrays:
             objects = [_track_entry(object_id, track, arrays) for object_id, track in state.tracks.items()]
+            prompts = [_prompts_entry(frame, standing, arrays) for frame, standing in state.prompts.items()]
         source = {"frames": len(video), "size": video.size, "digest": digest, "paths": _paths(video, path)}
-        strokes = [[frame, i, pixels.tolist()] for frame, drawn in state.strokes.items() for i, pixels in drawn.items()]
         head = {"format": FORMAT, "version": VERSION, "video": source, "latest": state.latest}
-        archive.writestr("work.json", json.dumps(head | {"objects": objects, "strokes": strokes}))
+        archive.writestr("work.json", json.dumps(head | {"objects": objects, "prompts": prompts}))
         for name, data in members.items():
             archive.writestr(name, data, zipfile.ZIP_STORED)
 
@@ -62,7 +63,7 @@ def _paths(video: Video, saved: Path) -> list[str]:
 
 def _track_entry(object_id: int, track: Track, arrays: IO[bytes]) -> dict[str, Any]:
     def entry(mask: StoredMask) -> dict[str, Any]:
-        box = {"box": [[span.start, span.stop] for span in mask.region]}
+        box = {"box": _box_entry(mask.region)}
         if isinstance(mask, AnnotatedMask):
             arrays.write(mask.pixels.array().tobytes())
             return box
@@ -77,6 +78,22 @@ def _track_entry(object_id: int, track: Track, arrays: IO[bytes]) -> dict[str, A
         "awaits": track.awaits.tolist(),
         "annotated": [[frame, conditioning.turn] for frame, conditioning in track.conditioning.items()],
     }
+
+
+def _prompts_entry(frame: int, standing: RasterPrompts, arrays: IO[bytes]) -> dict[str, Any]:
+    for crop in standing.brushed.values():
+        arrays.write(crop.pixels.tobytes())
+    return {
+        "frame": frame,
+        "strokes": [[object_id, pixels.tolist()] for object_id, pixels in standing.strokes.items()],
+        "negatives": [[object_id, pixels.tolist()] for object_id, pixels in standing.negatives.items()],
+        "boxes": list(standing.boxes.items()),
+        "brushed": [[object_id, _box_entry(crop.region)] for object_id, crop in standing.brushed.items()],
+    }
+
+
+def _box_entry(region: Region) -> list[list[int]]:
+    return [[span.start, span.stop] for span in region]
 
 
 class SavedWork:
@@ -122,26 +139,40 @@ class SavedWork:
                 ]
                 conditioning = {frame: ConditioningFrame(None, turn) for frame, turn in entry["annotated"]}
                 state.tracks[entry["id"]] = Track(masks, np.array(entry["awaits"], np.int32), conditioning)
+            for entry in format_1.prompt_entries(self._head) if first_format else self._head["prompts"]:
+                state.prompts[entry["frame"]] = _read_prompts(entry, Size(*self._head["video"]["size"]), arrays)
             # The checksum is tested on reaching the end.
             if arrays.read():
                 raise ValueError("arrays left over")
-        for frame, object_id, pixels in self._head["strokes"]:
-            state.strokes.setdefault(frame, {})[object_id] = np.array(pixels, np.int64).reshape(-1, 2)
         if first_format:
             format_1.separate_objects(state, self._head["objects"])
         return state
 
 
 def _read_mask(entry: Mapping[str, Any], view_of: Callable[[Any], FrameView], arrays: IO[bytes]) -> StoredMask:
-    def read(shape: list[int], dtype: str) -> np.ndarray:
-        return np.frombuffer(arrays.read(shape[0] * shape[1] * np.dtype(dtype).itemsize), dtype).reshape(shape)
-
-    rows, columns = (slice(*span) for span in entry["box"])
-    cropped = [stop - start for start, stop in entry["box"]]
+    region, values = _read_crop(entry["box"], "<i2" if "plane" in entry else "?", arrays)
     if "plane" not in entry:
-        return AnnotatedMask((rows, columns), Packed.of(read(cropped, "?")))
-    plane, levels = Plane(tuple(entry["plane"]), view_of(entry)), Packed.of(read(cropped, "<i2"))
-    return PredictedMask(plane, (rows, columns), levels, entry["score"], read(entry["grid"], "<f2"))
+        return AnnotatedMask(region, Packed.of(values))
+    plane, reliability = Plane(tuple(entry["plane"]), view_of(entry)), _read_array(entry["grid"], "<f2", arrays)
+    return PredictedMask(plane, region, Packed.of(values), entry["score"], reliability)
+
+
+def _read_prompts(entry: Mapping[str, Any], size: Size, arrays: IO[bytes]) -> RasterPrompts:
+    strokes, negatives = (
+        {object_id: np.array(pixels, np.int64).reshape(-1, 2) for object_id, pixels in entry[kind]}
+        for kind in ("strokes", "negatives")
+    )
+    brushed = {object_id: Crop(*_read_crop(box, "?", arrays), size) for object_id, box in entry["brushed"]}
+    return RasterPrompts(strokes, negatives, {object_id: tuple(box) for object_id, box in entry["boxes"]}, brushed)
+
+
+def _read_crop(box: list[list[int]], dtype: str, arrays: IO[bytes]) -> tuple[Region, np.ndarray]:
+    rows, columns = (slice(*span) for span in box)
+    return (rows, columns), _read_array([stop - start for start, stop in box], dtype, arrays)
+
+
+def _read_array(shape: list[int], dtype: str, arrays: IO[bytes]) -> np.ndarray:
+    return np.frombuffer(arrays.read(shape[0] * shape[1] * np.dtype(dtype).itemsize), dtype).reshape(shape)
 
 
 @contextmanager

@@ -13,7 +13,8 @@ from gis_engine.errors import DeviceMemoryError, InputError, UnreadableFrameErro
 from gis_engine.io.export import stamp
 from gis_engine.io.video import Video, VideoLike, check_frame, open_video
 from gis_engine.models.base import AnnotationInput
-from gis_engine.prompts import MAX_OBJECTS, Prompt, Size, read_prompts
+from gis_engine.prompts import MAX_OBJECTS, Prompt, Size
+from gis_engine.raster_prompts import read_prompts
 from gis_engine.session.cache import FeatureCache
 from gis_engine.session.history import History
 from gis_engine.session.model_state import unpack_state
@@ -91,15 +92,17 @@ class Session(SessionView):
         frame, raster = check_frame(self.video, frame), read_prompts(prompts, self.size)
         if not (objects := {*self._state.tracks, *raster.objects}):
             raise InputError("the first prompts must mark an object: id 0 is the background")
+        if unknown := raster.negatives.keys() - objects:
+            raise InputError(f"there is no object {min(unknown)} for a negative prompt to correct: mark it first")
         if len(objects) > MAX_OBJECTS:
             raise InputError(f"that makes {len(objects)} objects; the limit is {MAX_OBJECTS}")
         known = [object_id for object_id, mask in self._state.masks(frame).items() if mask is not None]
-        strokes = raster.standing_strokes(self._state.strokes.get(frame, {}), self.size)
+        standing = raster.over(self._state.prompts.get(frame), self.size)
         with self._computing():
-            annotated = AnnotationInput(*self._cache.with_picture(frame), self.labels(frame), known, raster, strokes)
+            annotated = AnnotationInput(*self._cache.with_picture(frame), self.labels(frame), known, raster, standing)
             annotation = self._pipeline.segmenter.annotate(annotated)
         state = self._state.copy()
-        state.record(frame, annotation, strokes, len(self))
+        state.record(frame, annotation, standing, len(self))
         self._edit(state)
         return self.labels(frame)
 

@@ -8,8 +8,10 @@ import numpy as np
 from gis_engine.errors import UnreadableFrameError
 from gis_engine.masks.drawing import draw_labels
 from gis_engine.masks.stored import BACKGROUND_LOGIT, PredictedMask
+from gis_engine.masks.views import crops_by_id, no_pixels
 from gis_engine.models.base import AnnotationInput, ConditioningFrame, Origin, Segmenter, TrackingState
-from gis_engine.prompts import Mask, Size, read_prompts
+from gis_engine.prompts import Mask, Size
+from gis_engine.raster_prompts import RasterPrompts, read_prompts
 from gis_engine.session.cache import FeatureCache
 from gis_engine.session.pipeline import LastRound, Pipeline
 from gis_engine.session.state import SessionState
@@ -71,7 +73,8 @@ class Sweep:
         passed = range(longest.frames.start - direction, longest.origin, -direction)
         start = next((t for t in passed if all(tracks[i].masks[t] for i in stretches)), longest.origin)
         labels = draw_labels({object_id: tracks[object_id].masks[start] for object_id in stretches}, size)
-        masks = np.stack([labels == object_id for object_id in stretches])
+        crops = crops_by_id(labels)
+        masks = [crops.get(object_id, no_pixels(size)) for object_id in stretches]
         conditioning = []
         for track in (tracks[object_id] for object_id in stretches):
             frames = segmenter.consults(list(track.conditioning), start, direction)
@@ -144,6 +147,6 @@ def _with_memory(track: Track, frame: int, segmenter: Segmenter, cache: FeatureC
     """An annotated frame, which is memorised from its mask if the work was resumed without its memory."""
     if track.conditioning[frame].memory is None:
         prompts = read_prompts(Mask(1, draw_labels({1: track.masks[frame]}, size)), size)
-        annotated = AnnotationInput(*cache.with_picture(frame), np.zeros(size, np.uint8), [], prompts, {})
+        annotated = AnnotationInput(*cache.with_picture(frame), np.zeros(size, np.uint8), [], prompts, RasterPrompts())
         track.conditioning[frame] = track.conditioning[frame]._replace(memory=segmenter.annotate(annotated).memories[1])
     return track.conditioning[frame]

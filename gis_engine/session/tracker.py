@@ -9,8 +9,10 @@ from gis_engine.errors import InputError
 from gis_engine.io.images import as_frame, check_size
 from gis_engine.masks.drawing import draw_labels
 from gis_engine.masks.stored import AnnotatedMask
+from gis_engine.masks.views import crops_by_id, no_pixels
 from gis_engine.models.base import AnnotationInput, ConditioningFrame, Features, Origin, Runtime
-from gis_engine.prompts import Prompt, Size, masks_from_labels, read_prompts
+from gis_engine.prompts import Prompt, Size, masks_from_labels
+from gis_engine.raster_prompts import read_prompts
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.result import Result
 
@@ -45,9 +47,12 @@ class Tracker:
             raise InputError("the first prompts must mark an object: id 0 is the background")
         picture, features, _ = self._encoded(frame)
         with pipeline.computing():
-            annotated = AnnotationInput(picture, features, np.zeros(self._size, np.uint8), [], prompts, prompts.strokes)
+            annotated = AnnotationInput(
+                picture, features, np.zeros(self._size, np.uint8), [], prompts, prompts.over(None, self._size)
+            )
             first_labels, memories = pipeline.segmenter.annotate(annotated)
-            masks = np.stack([first_labels == object_id for object_id in self.objects])
+            crops = crops_by_id(first_labels)
+            masks = [crops.get(object_id, no_pixels(self._size)) for object_id in self.objects]
             conditioning = [{0: ConditioningFrame(memories[object_id], 1)} for object_id in self.objects]
             self._tracking = pipeline.segmenter.begin(Origin(0, 1, features, masks, conditioning))
         # Packed, since a host may hold many trackers, and a 4K label map would outweigh all the rest of one.

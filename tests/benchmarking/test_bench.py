@@ -26,7 +26,8 @@ from gis_engine.errors import InputError
 from gis_engine.integrations.unattended import WrittenPrompts
 from gis_engine.io.video import open_video
 from gis_engine.models.table import MODELS
-from gis_engine.prompts import Size, read_prompts
+from gis_engine.prompts import Size
+from gis_engine.raster_prompts import read_prompts
 from tests.toy_model import ToySegmenter, row, toy_frames, toy_spec
 
 COSTS = {"prepare": 0.002, "encode": 0.1, "annotate": 0.03, "begin": 0.001, "step": 0.02, "remember": 0.005}

@@ -19,7 +19,8 @@ from gis_engine.integrations.cvat.conversions import (
     rgb,
 )
 from gis_engine.io.shapes import shapes_in
-from gis_engine.prompts import Size, read_prompts
+from gis_engine.prompts import Size
+from gis_engine.raster_prompts import read_prompts
 from gis_engine.torch_private import tree_leaves
 from tests.toy_model import row, toy_engine, toy_frames
 

@@ -47,7 +47,7 @@ def test_a_round_that_was_under_way_goes_on():
         np.testing.assert_array_equal(all_labels(resumed), all_labels(expected))
         np.testing.assert_array_equal(resumed.scores, expected.scores)
         assert [r.frame for r in resumed.propagate()] == [r.frame for r in expected.propagate()]
-    assert resumed._state.strokes[1][700].tolist() == [[x, 7] for x in range(1, 10)]
+    assert resumed._state.prompts[1].strokes[700].tolist() == [[x, 7] for x in range(1, 10)]
 
 
 def test_the_default_models_work_opens_and_objects_can_be_removed(engine, video_folder):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gis_engine import Absent, Box, Click, GisError, Mask, Scribble
+from gis_engine import Absent, Box, Brush, Click, GisError, Mask, Scribble
 from gis_engine.models.base import Prediction
 from gis_engine.session.guidance import least_reliable
 from tests.toy_model import FEATURE_BYTES, SIDE, all_labels, row, toy_session
@@ -182,6 +182,12 @@ def test_any_edits_and_abandoned_rounds_end_with_every_frame_reached(edits, look
         (1, Scribble(1, np.ones((100_001, 2))), "the limit"),
         (1, Box(1, (1, 1, 1, 5)), "no area"),
         (1, Box(1, (1, 1, 5, 50)), "outside"),
+        (1, Box(1, (1, 1, 5, float("nan"))), "outside"),
+        (1, Click(0, (1, 1), negative=True), "goes with an object's id"),
+        (1, Click(1, (1, 1), negative="no"), "True or False"),
+        (1, Click(2, (1, 1), negative=True), "no object 2"),
+        (1, Brush(1, [(1, 1)], -1), "radius from 0 to 12"),
+        (1, Brush(1, [(1, 1)], float("nan")), "radius from 0 to 12"),
         (1, Box(0, (1, 1, 5, 5)), "background takes no box"),
         (1, [Box(1, (1, 1, 5, 5)), Absent(1)], "give one"),
         (1, Mask(1, np.ones((5, 7), bool)), "is 7x5, but the video is 12x12"),

@@ -6,7 +6,8 @@ import numpy as np
 from gis_engine.masks.views import FrameView
 from gis_engine.models.base import AnnotationInput
 from gis_engine.models.pictures import resize
-from gis_engine.prompts import NO_PIXELS, Size, at, others
+from gis_engine.prompts import Size
+from gis_engine.raster_prompts import at
 
 # The network was trained at 480p; larger videos are shrunk to this many pixels.
 _MOST_PIXELS = 480 * 1152
@@ -54,19 +55,21 @@ def object_maps(frame: AnnotationInput, object_id: int, canvas: Canvas) -> np.nd
     """One object's padded input maps. The network knows only strokes, so a box or a mask is told in strokes."""
     prompts = frame.prompts
     own, other = (
-        canvas.draw(frame.strokes.get(object_id, NO_PIXELS)),
-        canvas.draw(others(frame.strokes, object_id)),
+        canvas.draw(frame.standing.inside(object_id)),
+        canvas.draw(frame.standing.outside(object_id)),
     )
     previous = None
     if object_id in prompts.masks:
-        previous = canvas.fit(prompts.masks[object_id])
+        previous = canvas.fit(prompts.masks[object_id].full())
         own |= _core_lines(previous)
     elif object_id in prompts.boxes:
         previous = canvas.fit(box_mask(prompts.boxes[object_id], Size(*frame.labels.shape)))
         if not own.any():
             own = _core_lines(previous)
-    elif object_id in frame.known:
-        previous = canvas.fit(prompts.impose(frame.labels, {}) == object_id)
+    elif object_id in frame.known or object_id in prompts.brushed:
+        previous = canvas.fit(prompts.with_masks(frame.labels) == object_id)
+        if object_id in prompts.brushed:
+            own |= _core_lines(canvas.fit(prompts.brushed[object_id].full()))
     return canvas.pad(input_maps(previous, own, other))
 
 

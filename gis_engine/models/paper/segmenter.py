@@ -74,13 +74,17 @@ class PaperSegmenter:
         prompts, image = frame.prompts, self._upload(self.prepare(frame.picture))
         objects = sorted({*prompts.objects, *(i for i in frame.known if (frame.labels == i).any())})
         if not objects:
-            return Annotation(frame.labels, {})
+            return Annotation(frame.impose(frame.labels), {})
+        # Brushes alone change nothing but their pixels.
+        given, read_again = prompts.with_masks(frame.labels), not prompts.only_brushes
         planes, memories = [], []
         for object_id in objects:
             maps = object_maps(frame, object_id, self._canvas)
             logits, memory = self._stages("annotate")(image, frame.features, self._upload(maps[None]))
-            if object_id in prompts.masks:
-                logits = (2 * self._on_device(prompts.masks[object_id]) - 1) * _SURE
+            if object_id in prompts.masks or not read_again:
+                logits = (
+                    2 * self._on_device(prompts.masks[object_id].full() if read_again else given == object_id) - 1
+                ) * _SURE
             elif object_id in prompts.boxes:
                 logits = logits.where(self._on_device(box_mask(prompts.boxes[object_id], self._size)) > 0, -_SURE)
             planes.append(logits)
@@ -90,7 +94,7 @@ class PaperSegmenter:
         (own,) = self._download(to_own_logits(log_odds))()
         labels = labels_from_logits(objects, own, self.plane.view, self._size)
         by_object = dict(zip(objects, map(FrameMemory, memories, shrunk), strict=True))
-        return Annotation(prompts.impose(labels, frame.strokes), by_object)
+        return Annotation(frame.impose(labels if read_again else given), by_object)
 
     def consults(self, annotated: Sequence[int], origin: int, direction: int) -> Sequence[int]:
         """The choice changes along a sweep, so any may be needed."""
@@ -100,7 +104,7 @@ class PaperSegmenter:
         probability = [
             frames[origin.frame].memory.probability
             if origin.frame in frames
-            else shrink(self._on_device(mask), self._config.shrink)
+            else shrink(self._on_device(mask.full()), self._config.shrink)
             for mask, frames in zip(origin.masks, origin.conditioning, strict=True)
         ]
         start = origin.frame + origin.direction

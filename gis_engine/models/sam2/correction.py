@@ -13,7 +13,8 @@ from gis_engine.masks.views import crop_box
 from gis_engine.models.pictures import resize
 from gis_engine.models.sam2.corrector import Corrector, corrector_input, distance_to
 from gis_engine.models.sam2.points import PointPrompts
-from gis_engine.prompts import Size, at
+from gis_engine.prompts import Size
+from gis_engine.raster_prompts import at
 
 Decode = Callable[[Sequence[PointPrompts]], np.ndarray]
 

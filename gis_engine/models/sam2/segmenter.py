@@ -42,8 +42,9 @@ class Sam2Segmenter:
 
     def annotate(self, frame: AnnotationInput) -> Annotation:
         labels = read_prompts(frame, lambda prompts: self.decode(frame.features, prompts), self.corrector)
-        changed = {*frame.prompts.objects, *np.unique(frame.labels[frame.labels != labels]).tolist()} - {0}
-        return Annotation(labels, {i: self.memorise(frame.features, labels == i) for i in sorted(changed)})
+        return Annotation(
+            labels, {i: self.memorise(frame.features, labels == i) for i in frame.changed_objects(labels)}
+        )
 
     def decode(self, features: Features, prompts: Sequence[PointPrompts]) -> np.ndarray:
         """SAM's logits for each of K objects, `[K, 4 H, 4 W]`."""
@@ -65,7 +66,9 @@ class Sam2Segmenter:
     def begin(self, origin: Origin) -> MemoryBank:
         banks = []
         for mask, frames in zip(origin.masks, origin.conditioning, strict=True):
-            start = frames[origin.frame].memory if origin.frame in frames else self.memorise(origin.features, mask)
+            start = (
+                frames[origin.frame].memory if origin.frame in frames else self.memorise(origin.features, mask.full())
+            )
             consulted = memory_bank.assemble(
                 frames, origin.frame, origin.direction, self._settings.memory, self._runtime
             )

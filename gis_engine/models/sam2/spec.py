@@ -20,7 +20,8 @@ from gis_engine.models.sam2.segmenter import Sam2Segmenter
 from gis_engine.models.sam2.settings import QUALITIES, TOKEN_PIXELS, Settings
 from gis_engine.models.sam2.variants import VARIANTS
 from gis_engine.models.spec import ExportSpec, ModelSpec, StageSpec, WeightsPath
-from gis_engine.prompts import NO_PIXELS, Size
+from gis_engine.prompts import Size
+from gis_engine.raster_prompts import NO_PIXELS
 
 # Corrections work at a diagonal of 980 pixels at most.
 _CORRECTOR_SIDES = [16, 128, 1024]
@@ -70,7 +71,7 @@ def _limits(settings: Settings, objects: int) -> dict[str, list[int]]:
 
 
 def _annotate_example(segmenter: Sam2Segmenter, frame: AnnotationInput) -> list[dict[int, ConditioningFrame]]:
-    masks = list(frame.prompts.masks.values())
+    masks = [mask.full() for mask in frame.prompts.masks.values()]
     segmenter.decode(frame.features, [PointPrompts(np.argwhere(masks[0])[:, ::-1], NO_PIXELS)])
     planes = np.dstack([frame.picture, masks[0], 255 - frame.picture[..., :2]])
     segmenter.corrector(cv2.resize(planes, (80 + 16 * len(masks), 64), interpolation=cv2.INTER_NEAREST))

@@ -8,7 +8,8 @@ import numpy as np
 from torch import nn
 
 from gis_engine.models.base import AnnotationInput, Origin
-from gis_engine.prompts import Size, masks_from_labels, read_prompts
+from gis_engine.prompts import Size, masks_from_labels
+from gis_engine.raster_prompts import RasterPrompts, read_prompts
 from gis_engine.runtimes.loaded_model import LoadedModel
 
 
@@ -18,8 +19,8 @@ def run_example(model: LoadedModel, size: Size, objects: int, steps: int) -> Non
     picture, labels = _discs(size, objects)
     features = segmenter.encode(segmenter.prepare(picture))
     prompts = read_prompts(masks_from_labels(labels), size)
-    masks = np.stack([labels == object_id for object_id in prompts.objects])
-    frame = AnnotationInput(picture, features, 0 * labels, [], prompts, prompts.strokes)
+    masks = list(prompts.masks.values())
+    frame = AnnotationInput(picture, features, 0 * labels, [], prompts, RasterPrompts())
     state = segmenter.begin(Origin(0, 1, features, masks, model.spec.export.annotate_example(segmenter, frame)))
     features = segmenter.encode(segmenter.prepare(np.roll(picture, 3, 1)))
     for _ in range(steps):

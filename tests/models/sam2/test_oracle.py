@@ -21,7 +21,8 @@ from gis_engine.models.sam2.points import PointPrompts, point_arrays
 from gis_engine.models.sam2.settings import PUBLISHED
 from gis_engine.models.sam2.spec import Sam2Checkpoint
 from gis_engine.models.sam2.variants import VARIANTS
-from gis_engine.prompts import NO_PIXELS, Size
+from gis_engine.prompts import Size
+from gis_engine.raster_prompts import NO_PIXELS
 
 transformers = pytest.importorskip("transformers")
 MODELS = os.environ.get("GIS_ORACLE_MODELS", "sam2 sam2-base-plus").split()
