@@ -35,3 +35,7 @@ class WriteError(GisError, OSError):
 
 class DeviceMemoryError(GisError, MemoryError):
     """The GPU ran out of memory. The work is intact."""
+
+
+class CutOffWarning(UserWarning):
+    """A file ends before its video does. The frames that it still holds can be used."""

@@ -1,23 +1,31 @@
-"""Frames by number, from a video file, a folder of images or arrays."""
+"""Frames by number, from a video file, a folder of images, a stack of pictures or arrays."""
 
 import hashlib
 import os
 import re
+import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from gis_engine.digests import sampled_digest
-from gis_engine.errors import FrameRangeError, InputError, MissingFileError, UnreadableFrameError
-from gis_engine.io.images import IMAGE_SUFFIXES, as_frame, check_size, frame_names, read_frame
+from gis_engine.errors import CutOffWarning, FrameRangeError, InputError, MissingFileError, UnreadableFrameError
+from gis_engine.io.contrast import Contrast, as_rgb8, samples
+from gis_engine.io.images import IMAGE_SUFFIXES, as_frame, check_size, frame_names, read_pixels
+from gis_engine.io.paths import expand_home
+from gis_engine.io.stacks import Stack, open_stack
 from gis_engine.prompts import Size
 
 
 @runtime_checkable
 class Video(Protocol):
+    """It can be pickled, and read in a forked process."""
+
     size: Size
     names: Sequence[str]  # one a frame, with no suffix
     file_names: Sequence[str]  # as annotation tools know the frames
@@ -46,18 +54,40 @@ def check_frame(video: Video, frame: int) -> int:
     return int(frame)
 
 
-def open_video(source: VideoLike) -> Video:
+def open_video(source: VideoLike, warn: bool = True) -> Video:
+    """Without `warn`, telling the user of a cut-off file is left to the caller."""
     if isinstance(source, Video):
         return source
     if not isinstance(source, str | os.PathLike):
         return Arrays(source)
-    path = Path(source).expanduser()
+    video = _open_path(expand_home(source))
+    if warn and is_cut_off(video):
+        warnings.warn(cut_off_notice(video), CutOffWarning, stacklevel=3)
+    return video
+
+
+def stored_size(video: Video) -> Size:
+    """The size that annotation tools and OpenCV use. Only a file with pixels that are not square has its own."""
+    return getattr(video, "stored_size", video.size)
+
+
+def is_cut_off(video: Video) -> bool:
+    """Whether its file ends early. Its frames are then those before the cut."""
+    return getattr(video, "cut_off", False)
+
+
+def cut_off_notice(video: Video) -> str:
+    return f"{video.path} is cut off: only its first {len(video)} frames are there"
+
+
+def _open_path(path: Path) -> Video:
     if not path.exists():
         raise MissingFileError(f"no such video file or folder: {path}")
     if path.is_dir():
         return ImageFiles(path, list_images(path))
     if path.suffix.lower() in IMAGE_SUFFIXES:
-        return ImageFiles(path, [path])
+        stack = open_stack(path.absolute())
+        return StackFile(path, stack) if stack else ImageFiles(path, [path])
     # Imported here so that folders and arrays work on machines without PyAV.
     from gis_engine.io.video_file import VideoFile
 
@@ -94,25 +124,77 @@ class Stills:
         """Nothing is held open."""
 
 
-class ImageFiles(Stills):
-    def __init__(self, path: Path, files: list[Path]) -> None:
+class Pictures(Stills):
+    """Frames in image files, which may have more than 8 bits."""
+
+    def __init__(self, files: list[Path], names: list[str], path: Path) -> None:
         self._files = [file.absolute() for file in files]
+        super().__init__(self._pixels(0), names, path.absolute())
+
+    def read(self, index: int) -> np.ndarray:
+        try:
+            pixels = self._pixels(index)
+        except InputError as error:
+            raise UnreadableFrameError(f"frame {index}: {error}") from error
+        check_size(pixels, self.size, self._describe(index))
+        return as_rgb8(pixels, None if pixels.dtype == np.uint8 else self._contrast)
+
+    def digest(self) -> str:
+        return sampled_digest(self._files)
+
+    @cached_property
+    def _contrast(self) -> Contrast | None:
+        def readable() -> Iterable[np.ndarray]:
+            for index in samples(range(len(self))):
+                with suppress(InputError):
+                    yield self._pixels(index)
+
+        return Contrast.of(readable())
+
+    def _pixels(self, index: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def _describe(self, index: int) -> str:
+        raise NotImplementedError
+
+
+class ImageFiles(Pictures):
+    """A file a frame."""
+
+    def __init__(self, path: Path, files: list[Path]) -> None:
         by_name: dict[str, Path] = {}
         for file in files:
             if (twin := by_name.setdefault(file.stem, file)) != file:
                 raise InputError(f"{path} holds both {twin.name} and {file.name}: keep one image a frame")
-        super().__init__(read_frame(files[0]), list(by_name), path.absolute())
+        super().__init__(files, list(by_name), path)
         self.file_names = [file.name for file in files]
+        if path.is_dir() and (stack := open_stack(files[0])):
+            notice = f"{files[0]} holds {stack.count} pictures, but in a folder each file gives only its first"
+            warnings.warn(f"{notice}: open the file itself for them all", stacklevel=2)
 
-    def read(self, index: int) -> np.ndarray:
-        try:
-            picture = read_frame(self._files[index])
-        except InputError as error:
-            raise UnreadableFrameError(f"frame {index}: {error}") from error
-        return check_size(picture, self.size, str(self._files[index]))
+    def _pixels(self, index: int) -> np.ndarray:
+        return read_pixels(self._files[index])
 
-    def digest(self) -> str:
-        return sampled_digest(self._files)
+    def _describe(self, index: int) -> str:
+        return str(self._files[index])
+
+
+class StackFile(Pictures):
+    """One image file with several frames."""
+
+    def __init__(self, path: Path, stack: Stack) -> None:
+        self._stack = stack
+        super().__init__([path], [f"{i:05d}" for i in range(stack.count)], path)
+        self.times, self.cut_off = stack.times or self.times, stack.cut_off
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _pixels(self, index: int) -> np.ndarray:
+        return self._stack.read(index)
+
+    def _describe(self, index: int) -> str:
+        return f"frame {index} of {self.path}"
 
 
 class Arrays(Stills):

@@ -1,11 +1,11 @@
 """Video files through PyAV. Frame i is the i-th one displayed, however it is reached."""
 
 import math
-import threading
 from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -13,10 +13,17 @@ from typing import Any
 
 import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
+from av.video.reformatter import VideoReformatter
 
 from gis_engine.digests import sampled_digest
 from gis_engine.errors import InputError, MissingFileError, UnreadableFrameError
+from gis_engine.io.containers import ends_early
+from gis_engine.io.contrast import Contrast, as_rgb8, samples
+from gis_engine.io.handles import HoldsHandles
 from gis_engine.io.images import check_limit, frame_names
+from gis_engine.io.orientation import Orientation
+from gis_engine.io.packets import scan
 from gis_engine.io.spill import Spill
 from gis_engine.prompts import Size
 
@@ -33,7 +40,19 @@ _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__versi
 
 def _open_container(path: Path, **options: str) -> av.container.InputContainer:
     # A playlist posing as a video must not make FFmpeg reach for the network.
-    return av.open(str(path.absolute()), "r", options={"protocol_whitelist": "file", **options}, **_ANY_METADATA)
+    options["protocol_whitelist"] = "file"
+    return av.open(str(path.absolute()), "r", container_options=options, **_ANY_METADATA)
+
+
+def _refusal(path: Path, otherwise: str) -> InputError:
+    return InputError(f"{path} is cut off, and what is left will not play" if ends_early(path) else otherwise)
+
+
+def _display_matrix(frame: av.VideoFrame) -> list[int]:
+    """Its four entries that turn and mirror."""
+    # `frame.side_data` would tie the frame into a cycle, which only the garbage collector frees.
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+    return [1, 0, 0, 1] if matrix is None else np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]].tolist()
 
 
 def check_untrusted(path: Path, most_frames: int) -> None:
@@ -45,27 +64,33 @@ def check_untrusted(path: Path, most_frames: int) -> None:
             if any(packet.size for packet in islice(packets, most_frames, None)):
                 raise InputError(f"{path} is over the limit of {most_frames} frames: cut it into parts")
     except av.FFmpegError as error:
-        raise InputError(f"{path} is damaged, or is not a video such as MP4, MOV, MKV, WebM, AVI or GIF") from error
+        cause = f"{path} is damaged, or is not a video such as MP4, MOV, MKV, WebM, AVI or GIF"
+        raise _refusal(path, cause) from error
 
 
-class VideoFile:
+class VideoFile(HoldsHandles):
     """See `Video`. Opening reads the packets' timestamps and decodes one frame."""
 
+    _container: av.container.InputContainer | None
+    _stream: av.VideoStream
+    _reformatter: VideoReformatter
+    _decoded: Iterator[tuple[int, av.VideoFrame]]
+    _position: int | None  # the next frame that `_decoded` gives
+    _passed: OrderedDict[int, av.VideoFrame]
+    _spill: Spill
+
     def __init__(self, path: Path) -> None:
+        super().__init__()
         self.path: Path | None = path.absolute()
-        self._lock = threading.Lock()
-        self._passed: OrderedDict[int, av.VideoFrame] = OrderedDict()
-        self._decoded: Iterator[tuple[int, av.VideoFrame]] = iter(())
-        self._position: int | None = None  # the next frame that `_decoded` gives
         self._keyframes = [(0, 0)]  # (frame number, timestamp to seek to)
-        self._spill, self._spilling, self._last_read = Spill(_SPILLED_BYTES), False, 0
+        self._spilling, self._last_read = False, 0
+        self._deep_format: str | None = None
         try:
-            self._open()
-            self._index()
+            self._index(path)
         except av.FFmpegError as error:
-            raise InputError(f"cannot read {path} as a video: {error.strerror}") from error
-        self.names: Sequence[str] = [f"{i:05d}" for i in range(len(self))]
-        self.file_names: Sequence[str] = frame_names(len(self))
+            raise _refusal(path, f"cannot read {path} as a video: {error.strerror}") from error
+        finally:
+            self.close()
 
     def __len__(self) -> int:
         return len(self.times)
@@ -74,7 +99,7 @@ class VideoFile:
         with self._lock:
             self._spilling, self._last_read = index == self._last_read - 1, index
             if index in self._spill:
-                self._spill.get(index, [picture := np.empty((*self._stored, 3), np.uint8)])
+                self._spill.get(index, [picture := np.empty((*self._unturned, 3), np.uint8)])
             else:
                 try:
                     picture = self._rgb(self._passed.get(index) or self._decode_to(index))
@@ -83,60 +108,103 @@ class VideoFile:
                 except av.FFmpegError as error:
                     cause = f"frame {index} of {self.path} will not decode: {error.strerror}"
                     raise UnreadableFrameError(cause) from error
-        return np.ascontiguousarray(np.rot90(picture, self._quarter_turns))
+        return self._orientation.apply(picture)
 
     def digest(self) -> str:
         return sampled_digest([self.path] if self.path else [])
 
     def close(self) -> None:
         with self._lock:
-            self._passed.clear()
             self._spill.clear()
-            self._container.close()
-            self._position, self._keyframes = None, self._keyframes[:1]
+            if self._container is not None:
+                self._container.close()
+            # `_decoded` refers back to this object, so left in place it would keep the decoder and its threads.
+            vars(self).update(self._closed())
+
+    def as_in_format_1(self, size: Size) -> "VideoFile":
+        """A reader that turns frames but never mirrors them, and keeps those beyond a cut. See `format_1`."""
+        a, b, _, _ = self._matrix
+        orientation = Orientation.of(a, b, -b, a)
+        if a == b == 0 and size != self.size:  # PyAV up to 17.0 made a quarter turn of a zero matrix.
+            orientation = Orientation.of(0, 1, -1, 0)
+        if (orientation, len(self._all_times)) == (self._orientation, len(self)):
+            return self
+        earlier = copy(self)
+        earlier._show(orientation, len(self._all_times))
+        return earlier
+
+    def _closed(self) -> dict[str, Any]:
+        handles = {"_container": None, "_stream": None, "_reformatter": VideoReformatter(), "_decoded": iter(())}
+        return handles | {"_position": None, "_passed": OrderedDict(), "_spill": Spill(_SPILLED_BYTES)}
 
     def _rgb(self, frame: av.VideoFrame) -> np.ndarray:
-        return frame.to_ndarray(width=self._stored.width, height=self._stored.height, format="rgb24")
+        if self._deep_format:
+            return as_rgb8(self._pixels(frame, self._deep_format), self._contrast)
+        return self._pixels(frame, "rgb24")
 
-    def _open(self) -> None:
+    def _pixels(self, frame: av.VideoFrame, format: str) -> np.ndarray:
+        return self._reformatter.reformat(frame, self._unturned.width, self._unturned.height, format).to_ndarray()
+
+    def _open(self) -> av.container.InputContainer:
         assert self.path is not None
+        if self._container is not None:
+            self._container.close()
+        self._container = None
         self._container = _open_container(self.path)
         stream = self._container.streams.best("video")
         if not isinstance(stream, av.VideoStream):
-            raise InputError(f"{self.path} has no video stream")
+            raise _refusal(self.path, f"{self.path} has no video stream")
         self._stream = stream
         check_limit(Size(stream.codec_context.height, stream.codec_context.width), str(self.path))
+        return self._container
 
-    def _index(self) -> None:
-        stream, first = self._stream, None
-        packets = []
-        for packet in self._container.demux(stream):
-            if packet.size:
-                packets.append((packet.pts, packet.dts, packet.is_keyframe, packet.is_discard))
-            first = first or next(iter(stream.decode(packet)), None)
-        if first is None:
-            raise InputError(f"{self.path} has no frame that decodes")
-        self._stored = Size(first.height, round(first.width * (stream.sample_aspect_ratio or 1)))
-        check_limit(self._stored, str(self.path))
-        self._quarter_turns = round(first.rotation / 90) % 4
-        self.size = Size(*self._stored[::-1]) if self._quarter_turns % 2 else self._stored
+    def _index(self, path: Path) -> None:
+        container, stream = self._open(), self._stream
+        found = scan(container, stream, ends_early(path))
+        if (first := found.first) is None:
+            raise _refusal(path, f"{path} has no frame that decodes")
+        self.cut_off, self._coded = found.cut_off, Size(first.height, first.width)
+        self._unturned = Size(first.height, round(first.width * (stream.sample_aspect_ratio or 1)))
+        check_limit(self._unturned, str(path))
 
-        shown = [pts for pts, _, _, discarded in packets if not discarded]
+        shown = [packet.pts for packet in found.packets if not packet.is_discard]
         stamps = sorted({pts for pts in shown if pts is not None})
         # AVI records only the order of decoding, and raw streams no times at all: there, frames are counted.
-        reordered_avi = self._container.format.name == "avi" and stream.codec_context.has_b_frames
+        reordered_avi = container.format.name == "avi" and stream.codec_context.has_b_frames
         self._numbers: dict[int | None, int] = {}
         if len(stamps) < len(shown) or reordered_avi or first.pts is None or stream.time_base is None:
             rate = stream.guessed_rate or Fraction(24)
-            self.times: Sequence[Fraction] = [Fraction(i * rate.denominator, rate.numerator) for i in range(len(shown))]
-            return
-        stamps = [pts for pts in stamps if pts >= first.pts]
-        self._numbers = {pts: number for number, pts in enumerate(stamps)}
-        tick = Fraction(stream.time_base.numerator, stream.time_base.denominator)
-        self.times = [(pts - stamps[0]) * tick for pts in stamps]
-        self._keyframes += sorted(
-            (self._numbers[pts], pts) for pts, _, key, _ in packets if key and self._numbers.get(pts) and pts
-        )
+            self._all_times = [Fraction(i * rate.denominator, rate.numerator) for i in range(len(shown))]
+            # The decoder holds back this many frames to reorder them, so lost ones may belong before these.
+            doubtful = found.last_is_partial + stream.codec_context.reorder_depth
+            count = max(len(shown) - doubtful, 1) if self.cut_off else len(shown)
+        else:
+            stamps = [pts for pts in stamps if pts >= first.pts]
+            self._numbers = {pts: number for number, pts in enumerate(stamps)}
+            tick = Fraction(stream.time_base.numerator, stream.time_base.denominator)
+            self._all_times = [(pts - stamps[0]) * tick for pts in stamps]
+            self._keyframes += sorted(
+                (self._numbers[pts], pts) for pts, _, key, _ in found.packets if key and self._numbers.get(pts) and pts
+            )
+            count = found.unbroken(stamps) if self.cut_off else len(stamps)
+        self._matrix = _display_matrix(first)
+        self._show(Orientation.of(*self._matrix), count)
+        # Instruments store 10 or 12 bits in such formats. Deep YUV is ordinary footage, which fills its range.
+        if first.format.components[0].bits >= 16 and (first.format.is_rgb or first.format.name.startswith("gray")):
+            self._deep_format = "rgb48le" if first.format.is_rgb else "gray16le"
+            self._contrast = Contrast.of(self._sampled_keyframes(self._deep_format))
+
+    def _show(self, orientation: Orientation, count: int) -> None:
+        self._orientation = orientation
+        self.size, self.stored_size = orientation.size(self._unturned), orientation.size(self._coded)
+        self.times: Sequence[Fraction] = self._all_times[:count]
+        self.names: Sequence[str] = [f"{i:05d}" for i in range(count)]
+        self.file_names: Sequence[str] = frame_names(count)
+
+    def _sampled_keyframes(self, format: str) -> Iterator[np.ndarray]:
+        for number, _ in samples(self._keyframes):
+            with suppress(UnreadableFrameError):
+                yield self._pixels(self._decode_to(number), format)
 
     def _decode_to(self, index: int) -> av.VideoFrame:
         key = bisect_right(self._keyframes, index, key=lambda keyframe: keyframe[0]) - 1
@@ -147,9 +215,8 @@ class VideoFile:
         # Some containers land a seek past the keyframe asked for; an earlier one, or the start, then serves.
         for attempt in dict.fromkeys([key, max(key - 1, 0), 0]):
             if attempt:
-                self._container.seek(self._keyframes[attempt][1], stream=self._stream)
+                (self._container or self._open()).seek(self._keyframes[attempt][1], stream=self._stream)
             else:
-                self._container.close()
                 self._open()
             self._decoded = self._numbered_frames()
             if frame := self._run_to(index):
@@ -157,6 +224,7 @@ class VideoFile:
         raise UnreadableFrameError(f"frame {index} of {self.path} will not decode: the file is damaged or cut off")
 
     def _numbered_frames(self) -> Iterator[tuple[int, av.VideoFrame]]:
+        assert self._container is not None
         if not self._numbers:
             yield from enumerate(self._container.decode(self._stream))
             return
@@ -177,6 +245,6 @@ class VideoFile:
             if len(self._passed) * sum(plane.buffer_size for plane in frame.planes) > _PASSED_BYTES:
                 oldest, dropped = self._passed.popitem(last=False)
                 # Frames that the spill cannot hold are left for another pass from the keyframe.
-                if self._spilling and 0 < (index - oldest) * 3 * math.prod(self._stored) <= room:
+                if self._spilling and 0 < (index - oldest) * 3 * math.prod(self._unturned) <= room:
                     self._spill.put(oldest, [self._rgb(dropped)])
         return None

@@ -1,0 +1,82 @@
+"""One pass over a video stream's packets: when each frame is shown, and whether the stream is cut off."""
+
+from contextlib import nullcontext, suppress
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+import av
+
+# These state no lengths, so only decoding the last frame shows whether all of it is there.
+_WITHOUT_LENGTHS = frozenset({"h264", "hevc", "m4v", "mpeg", "mpegts", "mpegvideo", "nut"})
+# That takes every packet since the last keyframe. More than this many would make opening slow.
+_LONGEST_CHECKED_GROUP = 300
+# Their readers pass on what there is of the last frame, and do not mark it as corrupt.
+_UNMARKED_PARTS = frozenset({"asf", "gif", "mpegts", "mxf"})
+
+
+class Packet(NamedTuple):
+    pts: int | None  # when its frame is shown
+    dts: int | None  # when it is decoded
+    is_keyframe: bool
+    is_discard: bool
+
+
+class Scan(NamedTuple):
+    packets: list[Packet]  # in the file's order
+    first: av.VideoFrame | None
+    last_is_partial: bool
+    cut_off: bool
+
+    def unbroken(self, stamps: list[int]) -> int:
+        """How many of a cut-off stream's sorted timestamps come before its first lost frame.
+
+        Frames are stored out of order, so the last ones in the file may be shown after some that are lost.
+        """
+        last = self.packets[-1]
+        if self.last_is_partial and last.pts in stamps[1:]:
+            stamps = stamps[: stamps.index(last.pts)]
+        if len(stamps) < 2 or last.dts is None:
+            return len(stamps)
+        usual = median(later - earlier for earlier, later in pairwise(stamps))
+        # No frame is shown before it is decoded, so none is missing up to the last time of decoding.
+        gaps = (n for n, (a, b) in enumerate(pairwise(stamps), 1) if b > last.dts and b - a > 1.5 * usual)
+        return next(gaps, len(stamps))
+
+
+def scan(container: av.container.InputContainer, stream: av.VideoStream, cut_off: bool) -> Scan:
+    """`cut_off` is what the container's headers have shown already."""
+    packets, first = [], None
+    group: list[av.Packet] = []  # since the last keyframe
+    last = None
+    with suppress(av.FFmpegError) if cut_off else nullcontext():
+        for packet in container.demux(stream):
+            if packet.size:
+                packets.append(Packet(packet.pts, packet.dts, packet.is_keyframe, packet.is_discard))
+                last = packet
+                if container.format.name in _WITHOUT_LENGTHS:
+                    is_short = 0 < len(group) < _LONGEST_CHECKED_GROUP
+                    group = [packet] if packet.is_keyframe else [*group, packet] if is_short else []
+            first = first or next(iter(stream.decode(packet)), None)
+    if last is None:
+        return Scan(packets, first, False, cut_off)
+    partial = last.is_corrupt or (cut_off and container.format.name in _UNMARKED_PARTS) or _last_fails(stream, group)
+    # Y4M's reader drops a partial frame, and nothing else can follow the last one.
+    left_over = container.format.name == "yuv4mpegpipe" and (last.pos or 0) + last.size < (container.size or 0)
+    return Scan(packets, first, partial, cut_off or partial or left_over)
+
+
+def _last_fails(stream: av.VideoStream, group: list[av.Packet]) -> bool:
+    if not group:
+        return False
+    decoder = av.CodecContext.create(stream.codec_context.name, "r")
+    assert isinstance(decoder, av.VideoCodecContext)
+    decoder.extradata, decoder.options = stream.codec_context.extradata, {"err_detect": "explode"}
+    decoder.thread_count = 1  # so that an error comes with the packet that caused it
+    try:
+        for packet in group:
+            decoder.decode(packet)
+    except av.FFmpegError:
+        # After an earlier failure, the last frame's own would prove nothing.
+        return packet is group[-1]
+    return False
