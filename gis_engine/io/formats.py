@@ -2,7 +2,9 @@
 
 import json
 import re
+import zipfile
 from collections.abc import Callable, Iterable
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
@@ -10,9 +12,10 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import numpy as np
 
 from gis_engine.errors import UnreadableFrameError
+from gis_engine.io.masks import write_labels
 from gis_engine.io.overlay import draw_overlay, write_video
 from gis_engine.io.shapes import Shape, coco_counts, polygons, runs, shapes_in
-from gis_engine.io.video import Video
+from gis_engine.io.video import Video, stored_size
 
 LABEL = "object"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -28,9 +31,18 @@ def write_overlay(path: Path, video: Video, labels: Iterable[np.ndarray]) -> Non
     write_video(path, (draw_overlay(picture(i), each) for i, each in enumerate(labels)), video.size, video.times)
 
 
+def write_zip(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
+    """The PNGs of the format `davis`."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, each in zip(video.names, labels, strict=True):
+            write_labels(png := BytesIO(), each)
+            # A zip's names are UTF-8, which a file's need not be.
+            archive.writestr(f"{name}.png".encode(errors="backslashreplace").decode(), png.getvalue())
+
+
 def write_coco(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
     """One category; the object's id is each annotation's `track_id`."""
-    height, width = video.size
+    height, width = stored_size(video)
     images = [
         {"id": frame + 1, "file_name": name, "frame_id": frame, "height": height, "width": width}
         for frame, name in enumerate(video.file_names)
@@ -55,7 +67,7 @@ def write_coco(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
 
 def write_cvat(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
     """CVAT for images 1.1. CVAT has no mask tracks, so the object's id is each mask's `group_id`."""
-    root = Element("annotations")
+    root, size = Element("annotations"), stored_size(video)
     SubElement(root, "version").text = "1.1"
     label = SubElement(SubElement(SubElement(SubElement(root, "meta"), "task"), "labels"), "label")
     SubElement(label, "name").text = LABEL
@@ -64,7 +76,7 @@ def write_cvat(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
         return SubElement(parent, tag, {key: _NOT_IN_XML.sub("\ufffd", str(x)) for key, x in attributes.items()})
 
     for frame, (name, each) in enumerate(zip(video.file_names, labels, strict=True)):
-        image = add(root, "image", id=frame, name=name, width=video.size.width, height=video.size.height)
+        image = add(root, "image", id=frame, name=name, width=size.width, height=size.height)
         for shape in shapes_in(each):
             height, width = shape.pixels.shape
             place = {"left": shape.left, "top": shape.top, "width": width, "height": height}
@@ -86,8 +98,9 @@ def _write_by_frame(
     path: Path, video: Video, labels: Iterable[np.ndarray], describe: Callable[[Shape], dict[str, Any]]
 ) -> None:
     """A frame at a time, since outlines take many times their size as Python lists."""
+    height, width = stored_size(video)
     with path.open("w") as file:
-        file.write(f'{{"width": {video.size.width}, "height": {video.size.height}, "frames": [')
+        file.write(f'{{"width": {width}, "height": {height}, "frames": [')
         for frame, (name, time, each) in enumerate(zip(video.file_names, video.times, labels, strict=True)):
             objects = [{"id": shape.id, **describe(shape)} for shape in shapes_in(each)]
             entry = {"frame": frame, "name": name, "time": float(time), "objects": objects}

@@ -1,13 +1,16 @@
 """Label maps as image files."""
 
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from gis_engine.errors import InputError
 from gis_engine.io.images import open_image
+from gis_engine.prompts import Size
 
 # DAVIS's colours: an id's bits go to red, green and blue in turn, from each one's top bit down.
 PALETTE = np.array(
@@ -15,36 +18,70 @@ PALETTE = np.array(
     np.uint8,
 )
 MAX_PNG_ID = 65535
+# DAVIS and Pascal VOC mark unlabelled pixels with 255. A PNG of ours with an object of that id says so in a note.
+_VOID, _NO_VOID = 255, "255 is an object"
 _PLACE_VALUES = np.array([1 << 16, 1 << 8, 1], np.int32)
+_SQUARE = np.ones((3, 3), np.uint8)
 
 
-def write_labels(path: Path, labels: np.ndarray) -> None:
+def write_labels(path: Path | BinaryIO, labels: np.ndarray) -> None:
     """An indexed PNG for uint8 labels; a 16-bit grey one for larger ids."""
     image = Image.fromarray(labels if labels.dtype == np.uint8 else labels.astype(np.uint16))
     if labels.dtype == np.uint8:
         image.putpalette(PALETTE.tobytes())
-    image.save(path, format="PNG", compress_level=1)
+    notes = PngInfo()
+    if (labels == _VOID).any():
+        notes.add_text("Comment", _NO_VOID)
+    image.save(path, format="PNG", compress_level=1, pnginfo=notes)
+
+
+def is_written_like_ours(path: Path) -> bool:
+    """Whether a file is a PNG in one of the two forms of `write_labels`."""
+    try:
+        with open_image(path) as image:
+            return image.mode == "I;16" or (image.mode == "P" and image.getpalette() == PALETTE.ravel().tolist())
+    except InputError:
+        return False
+
+
+def resize_labels(labels: np.ndarray, size: Size) -> np.ndarray:
+    """Each pixel takes the id that lies under its centre."""
+    for axis, (old, new) in enumerate(zip(labels.shape, size, strict=True)):
+        if old != new:
+            labels = labels.take((2 * np.arange(new) + 1) * old // (2 * new), axis)
+    return labels
 
 
 def read_labels(path: Path) -> np.ndarray:
-    """The label map `[height, width]` of an indexed, grey or flat-colour image.
+    """The label map `[height, width]` of an indexed, grey or flat-colour image, or of a cut-out.
 
     Indexes and grey levels are ids, except that white on black is object 1. Colours of DAVIS's
     palette give their ids; other colours are numbered from 1.
     """
     with open_image(path) as image:
-        if image.mode.startswith("I"):
-            labels = np.array(image)
-            return (labels > 0).astype(np.uint8) if np.isin(labels, (0, 65535)).all() else labels
-        if image.mode == "P" and not _is_grey_ramp(image):
-            labels = np.array(image)
-            _check_flat(labels, path, thin_allowed=32)
+        labels = _labels_of(image, path)
+        if labels.dtype != np.uint8 or labels.max() != _VOID or image.info.get("Comment") == _NO_VOID:
             return labels
-        pixels = np.array(image.convert("RGBA"))
+    # Alone, or as the last of a count, it is an object.
+    is_void = 0 < labels[labels != _VOID].max(initial=0) < _VOID - 1
+    return labels * (labels != _VOID) if is_void else labels
+
+
+def _labels_of(image: Image.Image, path: Path) -> np.ndarray:
+    if image.mode.startswith("I"):
+        labels = np.array(image)
+        return (labels > 0).astype(np.uint8) if np.isin(labels, (0, 65535)).all() else labels
+    if image.mode == "P" and _indexes_are_ids(image):
+        labels = np.array(image)
+        _check_flat(labels, path, thin_allowed=32)
+        return labels
+    pixels = np.array(image.convert("RGBA"))
     colours, opacity = pixels[..., :3], pixels[..., 3]
-    if not colours[opacity > 0].any() and not opacity.all():  # black ink on a clear layer
-        return (opacity > opacity.max() // 2).astype(np.uint8)
-    colours[opacity <= opacity.max() // 2] = 0
+    opaque = opacity > opacity.max() // 2
+    # Black ink on a clear layer, or an object cut out of a photo.
+    if not opacity.all() and (not colours[opacity > 0].any() or _is_textured(colours @ _PLACE_VALUES, opaque)):
+        return opaque.astype(np.uint8)
+    colours[~opaque] = 0
     if (colours == colours[..., :1]).all():
         return _grey_labels(np.ascontiguousarray(colours[..., 0]), path)
     codes = colours @ _PLACE_VALUES
@@ -55,10 +92,24 @@ def read_labels(path: Path) -> np.ndarray:
     return np.array([0, *ids], np.uint8)[np.searchsorted(present, codes, side="right")]
 
 
-def _is_grey_ramp(image: Image.Image) -> bool:
-    """Whether an indexed image is only a grey one in disguise."""
+def _indexes_are_ids(image: Image.Image) -> bool:
+    """Not if the image is a grey one in disguise, or if its background has an index other than 0."""
     palette = np.reshape(image.getpalette() or [], (-1, 3))
-    return bool((palette == np.arange(len(palette))[:, None]).all())
+    if (palette == np.arange(len(palette))[:, None]).all():
+        return False
+    used = np.flatnonzero(image.histogram())
+    swatch = image.crop((0, 0, 256, 1))
+    swatch.frombytes(bytes(range(256)))
+    looks = np.array(swatch.convert("RGBA"))[0]
+    clear, black = looks[:, 3] == 0, ~looks[:, :3].any(1)
+    background = clear if clear[used].any() else black
+    return bool(background[0] or not background[used].any())
+
+
+def _is_textured(codes: np.ndarray, opaque: np.ndarray) -> bool:
+    """Whether the opaque part has many colours, and most of its inside is not flat."""
+    inside = cv2.erode(opaque.view(np.uint8), _SQUARE) > 0
+    return len(np.unique(codes[inside])) > 16 and _is_solid(codes)[inside].mean() < 0.5
 
 
 def _grey_labels(levels: np.ndarray, path: Path) -> np.ndarray:
@@ -74,8 +125,12 @@ def _grey_labels(levels: np.ndarray, path: Path) -> np.ndarray:
 
 def _solid_values(values: np.ndarray) -> np.ndarray:
     """The values that fill some 3x3 square. Those that smoothing makes along an edge do not."""
-    plane, square = values.astype(np.float32), np.ones((3, 3), np.uint8)
-    return np.unique(values[cv2.erode(plane, square) == cv2.dilate(plane, square)])
+    return np.unique(values[_is_solid(values)])
+
+
+def _is_solid(values: np.ndarray) -> np.ndarray:
+    plane = values.astype(np.float32)
+    return cv2.erode(plane, _SQUARE) == cv2.dilate(plane, _SQUARE)
 
 
 def _check_flat(values: np.ndarray, path: Path, thin_allowed: int = 2) -> None:

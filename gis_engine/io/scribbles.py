@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gis_engine.errors import InputError, MissingFileError
-from gis_engine.prompts import Scribble, Size
+from gis_engine.prompts import MAX_ID, Scribble, Size
 
 # Strokes drawn along the picture's edge stray past it by a rounding error.
 _SLACK = 0.01
@@ -30,11 +30,16 @@ def read_scribbles(path: Path, size: Size) -> dict[int, list[Scribble]]:
     scribbles: dict[int, list[Scribble]] = {}
     for frame, lines in enumerate(frames):
         for object_id, points in lines:
+            # JSON has one kind of number, and tools that go through floats write 1 as 1.0.
+            if type(object_id) not in (int, float) or not 0 <= object_id <= MAX_ID or object_id % 1:
+                raise InputError(
+                    f"{path} has the object_id {object_id!r} on frame {frame}: ids are integers from 0 to {MAX_ID}"
+                )
             if not ((points >= -_SLACK) & (points <= 1 + _SLACK)).all():
                 raise InputError(f"{path} has a point outside the picture on frame {frame}: x and y run from 0 to 1")
             if len(points):
                 pixels = np.rint(points.clip(0, 1) * (size.width - 1, size.height - 1))
-                scribbles.setdefault(frame, []).append(Scribble(object_id, pixels))
+                scribbles.setdefault(frame, []).append(Scribble(int(object_id), pixels))
     if not scribbles:
         raise InputError(f"{path} holds no strokes")
     return scribbles

@@ -32,10 +32,16 @@ def shapes_in(labels: np.ndarray) -> Iterator[Shape]:
         yield Shape(object_id, columns.start + box[1].start, rows.start + box[0].start, mask[box])
 
 
+def value_runs(flat: np.ndarray) -> tuple[list[int], list[int]]:
+    """The value and the length of each run of equal values."""
+    starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
+    return flat[starts].tolist(), np.diff(starts, append=len(flat)).tolist()
+
+
 def runs(flat: np.ndarray) -> list[int]:
     """The lengths of a bool array's runs, the false one first, even if it is empty."""
-    changes = np.flatnonzero(np.diff(flat, prepend=False))
-    return np.diff(changes, prepend=0, append=len(flat)).tolist()
+    values, lengths = value_runs(flat)
+    return [0, *lengths] if values[0] else lengths
 
 
 def coco_counts(shape: Shape, height: int, width: int) -> str:

@@ -1,9 +1,8 @@
 """An export as one file to download."""
 
 import re
-import zipfile
+import unicodedata
 from contextlib import ExitStack
-from pathlib import Path
 
 from fastapi.responses import FileResponse
 from starlette.types import Receive, Scope, Send
@@ -17,12 +16,10 @@ class Download(FileResponse):
 
     def __init__(self, work: SessionView, format: str, video_name: str, store: Store) -> None:
         with ExitStack() as cleanup:
-            folder = cleanup.enter_context(store.scratch()) / "export"
-            work.export(folder, format)
-            files = sorted(folder.iterdir())
-            file = _zipped(files, folder.with_suffix(".zip")) if format == "davis" else files[0]
-            stem = re.sub(r"[^\w.-]+", "_", video_name.rsplit(".", 1)[0]).strip("._")[:80] or "video"
-            super().__init__(file, filename=f"{stem}-{format}{file.suffix}")
+            folder = cleanup.enter_context(store.scratch())
+            work.export(folder / "masks.zip" if format == "davis" else folder, format)
+            (file,) = folder.iterdir()
+            super().__init__(file, filename=f"{_plain(video_name.rsplit('.', 1)[0])}-{format}{file.suffix}")
             self._cleanup = cleanup.pop_all()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -32,8 +29,7 @@ class Download(FileResponse):
             self._cleanup.close()
 
 
-def _zipped(files: list[Path], path: Path) -> Path:
-    with zipfile.ZipFile(path, "w") as archive:
-        for file in files:
-            archive.write(file, file.name)
-    return path
+def _plain(name: str) -> str:
+    """Letters, digits and marks, such as the vowel signs of Hindi, which a pattern's `\\w` leaves out."""
+    kept = "".join(char if unicodedata.category(char)[0] in "LMN" or char in "._-" else " " for char in name)
+    return re.sub(" +", "_", kept).strip("._")[:80] or "video"

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from gis_engine.errors import InputError
+from gis_engine.io.shapes import value_runs
 from gis_engine.prompts import Size
 
 
 def encode_runs(labels: np.ndarray) -> dict[str, list[int]]:
-    flat = labels.ravel()
-    starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
-    return {"ids": flat[starts].tolist(), "lengths": np.diff(starts, append=len(flat)).tolist()}
+    ids, lengths = value_runs(labels.ravel())
+    return {"ids": ids, "lengths": lengths}
 
 
 def decode_mask(ids: Sequence[int], lengths: Sequence[int], size: Size) -> np.ndarray:

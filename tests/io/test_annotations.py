@@ -8,7 +8,7 @@ from PIL import Image
 
 from gis_engine import GisError
 from gis_engine.io.export import Export
-from gis_engine.io.masks import read_labels, write_labels
+from gis_engine.io.masks import PALETTE, read_labels, write_labels
 from gis_engine.io.scribbles import read_scribbles
 from gis_engine.io.video import open_video
 from gis_engine.prompts import Size
@@ -21,6 +21,22 @@ TWO = cv2.rectangle(ONE.copy(), (55, 10), (75, 40), 2, -1)
 
 def colours(*table):
     return Image.fromarray(np.array(table, np.uint8)[TWO])
+
+
+def indexed(indexes, palette, **info):
+    image = Image.fromarray(indexes.astype(np.uint8))
+    image.putpalette(np.uint8(palette).tobytes())
+    image.info.update(info)
+    return image
+
+
+def cut_out(picture, opacity):
+    return Image.fromarray(np.dstack([picture, opacity]))
+
+
+VOID = np.where(cv2.dilate(TWO, np.ones((5, 5), np.uint8)) > TWO, 255, TWO).astype(np.uint8)
+PHOTO = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8), (0, 0), 1)
+EVERY_ID = np.arange(256, dtype=np.uint8).reshape(16, 16).repeat(3, 0).repeat(3, 1)
 
 
 @pytest.mark.parametrize(
@@ -36,6 +52,17 @@ def colours(*table):
         (Image.fromarray(TWO), TWO),
         (colours((0, 0, 0), (128, 0, 0), (0, 128, 0)), TWO),
         (colours((0, 0, 0), (0, 90, 250), (250, 10, 10)), TWO),
+        (indexed(VOID, PALETTE), TWO),
+        (indexed(VOID, PALETTE).convert("RGB"), TWO),
+        (Image.fromarray(VOID), TWO),
+        (indexed(EVERY_ID, PALETTE), EVERY_ID),
+        (indexed(1 - ONE, [(255, 255, 255), (0, 0, 0)]), ONE),
+        (indexed(2 - TWO, [(250, 10, 10), (0, 90, 250), (0, 0, 0)]), TWO),
+        (indexed(1 - ONE, [(0, 0, 0), (255, 255, 255)], transparency=1), ONE),
+        (indexed(TWO, [(255, 255, 255), (200, 0, 0), (0, 200, 0)]), TWO),
+        (cut_out(PHOTO, ONE * 255), ONE),
+        (cut_out(PHOTO, ONE * 255).convert("LA"), ONE),
+        (cut_out(colours((9, 9, 9), (0, 90, 250), (250, 10, 10)), np.uint8(TWO > 0) * 255), TWO),
     ],
 )
 def test_masks_as_people_save_them(tmp_path, image, expected):
@@ -55,7 +82,7 @@ def test_smoothed_colours_are_refused(tmp_path):
         read_labels(tmp_path / "mask.png")
 
 
-@pytest.mark.parametrize("labels", [TWO * 17, TWO.astype(np.int32) * 700, ONE * 255])
+@pytest.mark.parametrize("labels", [TWO * 17, TWO.astype(np.int32) * 700, ONE * 255, VOID])
 def test_written_labels_read_back(tmp_path, labels):
     write_labels(tmp_path / "labels.png", labels)
     assert (np.asarray(Image.open(tmp_path / "labels.png")) == labels).all()
@@ -64,9 +91,10 @@ def test_written_labels_read_back(tmp_path, labels):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_scribble_files_as_editors_save_them(tmp_path, encoding):
-    content = {"scribbles": [[], [{"object_id": 2, "path": [[0, 0], [0.5, 1]]}]]}
+    content = {"scribbles": [[], [{"object_id": 2.0, "path": [[0, 0], [0.5, 1]]}]]}
     (tmp_path / "s.json").write_text(json.dumps(content, indent=1), encoding, newline="\r\n")
     ((frame, (stroke,)),) = read_scribbles(tmp_path / "s.json", Size(51, 101)).items()
+    assert isinstance(stroke.id, int)
     assert (frame, stroke.id, stroke.points.tolist()) == (1, 2, [[0, 0], [50, 50]])
 
 
@@ -77,6 +105,8 @@ def test_scribble_files_as_editors_save_them(tmp_path, encoding):
         ("{}", "no 'scribbles'"),
         ('{"scribbles": [[]]}', "no strokes"),
         ('{"scribbles": [[{"object_id": 1, "path": [[300, 200]]}]]}', "from 0 to 1"),
+        ('{"scribbles": [[{"object_id": 1.5, "path": [[0, 0]]}]]}', r"s\.json has the object_id 1\.5"),
+        ('{"scribbles": [[{"object_id": "a", "path": [[0, 0]]}]]}', r"s\.json has the object_id 'a'"),
     ],
 )
 def test_bad_scribble_files(tmp_path, text, cause):
@@ -89,6 +119,7 @@ def test_export_replaces_only_its_own_files_unasked(tmp_path):
     session, _ = toy_session(2)
     for y in (3, 4):
         session.annotate(1, row(5, y))
+        list(session.propagate())
         session.export(tmp_path)
         assert read_labels(tmp_path / "00001.png")[y].all()
     (tmp_path / "00000.png").write_text("retouched")
@@ -97,7 +128,7 @@ def test_export_replaces_only_its_own_files_unasked(tmp_path):
             writer.export(tmp_path)
     assert (tmp_path / "00000.png").read_text() == "retouched"
     session.export(tmp_path, overwrite=True)
-    assert not read_labels(tmp_path / "00000.png").any()
+    assert (read_labels(tmp_path / "00000.png") == session.labels(0)).all()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["00000.png", "00001.png"]
 
 
