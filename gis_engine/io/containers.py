@@ -12,6 +12,7 @@ from typing import BinaryIO
 PartLength = Callable[[bytes], int]
 
 _HEADER_BYTES = 300  # Ogg's, the longest, has up to 282
+_PACK, _LONGEST_PACK = b"\0\0\1\xba", 1 << 17
 
 
 def ends_early(path: Path) -> bool:
@@ -27,12 +28,16 @@ def ends_early(path: Path) -> bool:
             if start[sync::length] == b"GG":
                 file.seek(max(size // length - 1, 0) * length + sync)
                 return size % length > sync and file.read(length + 1)[::length] == b"GG"
+        if start.startswith(_PACK):
+            # A program stream has too many parts to walk them all, but each pack stands alone.
+            file.seek(tail := max(size - _LONGEST_PACK, 0))
+            last = file.read().rfind(_PACK)
+            return last >= 0 and _overruns(file, size, _mpeg_part, tail + last)
         part_length = next((reader for magic, reader in _CONTAINERS if re.match(magic, start, re.DOTALL)), None)
         return part_length is not None and _overruns(file, size, part_length)
 
 
-def _overruns(file: BinaryIO, size: int, part_length: PartLength) -> bool:
-    position = 0
+def _overruns(file: BinaryIO, size: int, part_length: PartLength, position: int = 0) -> bool:
     while position < size:
         file.seek(position)
         if not (length := part_length(file.read(_HEADER_BYTES).ljust(_HEADER_BYTES, b"\0"))):
@@ -79,6 +84,12 @@ def _mxf_item(header: bytes) -> int:
         return 0
     width = max(header[16] - 0x80, 0)
     return 17 + width + (int.from_bytes(header[17 : 17 + width], "big") if width else header[16])
+
+
+def _mpeg_part(header: bytes) -> int:
+    if header.startswith(_PACK):
+        return 14 + (header[13] & 7) if header[4] >> 6 == 1 else 12  # MPEG-2's, or MPEG-1's
+    return 6 + int.from_bytes(header[4:6], "big") if header.startswith(b"\0\0\1") and header[3] > 0xBA else 0
 
 
 def _flv_tag(header: bytes) -> int:

@@ -1,5 +1,6 @@
 """One pass over a video stream's packets: when each frame is shown, and whether the stream is cut off."""
 
+import math
 from contextlib import nullcontext, suppress
 from itertools import pairwise
 from statistics import median
@@ -18,6 +19,7 @@ _UNMARKED_PARTS = frozenset({"asf", "gif", "mpegts", "mxf"})
 class Packet(NamedTuple):
     pts: int | None  # when its frame is shown
     dts: int | None  # when it is decoded
+    duration: int | None
     is_keyframe: bool
     is_discard: bool
 
@@ -36,11 +38,12 @@ class Scan(NamedTuple):
         last = self.packets[-1]
         if self.last_is_partial and last.pts in stamps[1:]:
             stamps = stamps[: stamps.index(last.pts)]
-        if len(stamps) < 2 or last.dts is None:
+        if len(stamps) < 2:
             return len(stamps)
-        usual = median(later - earlier for earlier, later in pairwise(stamps))
+        usual = min(median(b - a for a, b in pairwise(stamps)), last.duration or math.inf)
+        decoded = stamps[0] if last.dts is None else last.dts
         # No frame is shown before it is decoded, so none is missing up to the last time of decoding.
-        gaps = (n for n, (a, b) in enumerate(pairwise(stamps), 1) if b > last.dts and b - a > 1.5 * usual)
+        gaps = (n for n, (a, b) in enumerate(pairwise(stamps), 1) if b > decoded and b - a > 1.5 * usual)
         return next(gaps, len(stamps))
 
 
@@ -52,7 +55,7 @@ def scan(container: av.container.InputContainer, stream: av.VideoStream, cut_off
     with suppress(av.FFmpegError) if cut_off else nullcontext():
         for packet in container.demux(stream):
             if packet.size:
-                packets.append(Packet(packet.pts, packet.dts, packet.is_keyframe, packet.is_discard))
+                packets.append(Packet(packet.pts, packet.dts, packet.duration, packet.is_keyframe, packet.is_discard))
                 last = packet
                 if container.format.name in _WITHOUT_LENGTHS:
                     is_short = 0 < len(group) < _LONGEST_CHECKED_GROUP

@@ -1,5 +1,6 @@
 """Video files through PyAV. Frame i is the i-th one displayed, however it is reached."""
 
+import gc
 import math
 from bisect import bisect_right
 from collections import OrderedDict
@@ -34,8 +35,9 @@ _SPILLED_BYTES = 16 << 30
 
 # FFmpeg's readers that take everything from the one file. MP4's references to other files are off by default.
 _SELF_CONTAINED = "mov,matroska,avi,gif,mpegts,mpeg,flv,ogg,asf,mxf,ivf,h264,hevc,yuv4mpegpipe,png_pipe,jpeg_pipe"
+_PYAV = int(av.__version__.split(".")[0])
 # Before version 19, which needs Python 3.11 and has no such argument, PyAV fails on a title that is not UTF-8.
-_ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if _PYAV < 19 else {}
 
 
 def _open_container(path: Path, **options: str) -> av.container.InputContainer:
@@ -90,7 +92,7 @@ class VideoFile(HoldsHandles):
         except av.FFmpegError as error:
             raise _refusal(path, f"cannot read {path} as a video: {error.strerror}") from error
         finally:
-            self.close()
+            self._release()
 
     def __len__(self) -> int:
         return len(self.times)
@@ -115,11 +117,10 @@ class VideoFile(HoldsHandles):
 
     def close(self) -> None:
         with self._lock:
-            self._spill.clear()
-            if self._container is not None:
-                self._container.close()
-            # `_decoded` refers back to this object, so left in place it would keep the decoder and its threads.
-            vars(self).update(self._closed())
+            self._release()
+        # PyAV 17 holds a decoder in a cycle, which is seldom collected beside torch's many objects.
+        if _PYAV < 18:
+            gc.collect()
 
     def as_in_format_1(self, size: Size) -> "VideoFile":
         """A reader that turns frames but never mirrors them, and keeps those beyond a cut. See `format_1`."""
@@ -132,6 +133,13 @@ class VideoFile(HoldsHandles):
         earlier = copy(self)
         earlier._show(orientation, len(self._all_times))
         return earlier
+
+    def _release(self) -> None:
+        self._spill.clear()
+        if self._container is not None:
+            self._container.close()
+        # `_decoded` refers back to this object, so left in place it would keep the decoder and its threads.
+        vars(self).update(self._closed())
 
     def _closed(self) -> dict[str, Any]:
         handles = {"_container": None, "_stream": None, "_reformatter": VideoReformatter(), "_decoded": iter(())}
@@ -183,9 +191,8 @@ class VideoFile(HoldsHandles):
             self._numbers = {pts: number for number, pts in enumerate(stamps)}
             tick = Fraction(stream.time_base.numerator, stream.time_base.denominator)
             self._all_times = [(pts - stamps[0]) * tick for pts in stamps]
-            self._keyframes += sorted(
-                (self._numbers[pts], pts) for pts, _, key, _ in found.packets if key and self._numbers.get(pts) and pts
-            )
+            keys = (packet.pts for packet in found.packets if packet.is_keyframe)
+            self._keyframes += sorted((self._numbers[pts], pts) for pts in keys if self._numbers.get(pts) and pts)
             count = found.unbroken(stamps) if self.cut_off else len(stamps)
         self._matrix = _display_matrix(first)
         self._show(Orientation.of(*self._matrix), count)

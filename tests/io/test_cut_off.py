@@ -50,20 +50,24 @@ def cut(path, share):
     return part
 
 
-def check(path):
+def check(path, shares=(0.55, 0.71, 0.83)):
     with warnings.catch_warnings():
         warnings.simplefilter("error", CutOffWarning)
         assert len(open_video(path)) == FRAMES
-    for share in (0.55, 0.71, 0.83):
+    for share in shares:
         with pytest.warns(CutOffWarning, match=r"part\.\w+ is cut off"):
             video = open_video(cut(path, share))
-        assert 3 < len(video) < FRAMES and is_cut_off(video)
+        assert int(4 * share) < len(video) < FRAMES and is_cut_off(video)
         assert [number_in(video.read(t)) for t in range(len(video))] == list(range(len(video)))
 
 
 @pytest.mark.parametrize("name", CONTAINERS)
 def test_videos(tmp_path, name):
     check(write(tmp_path / name, **CONTAINERS[name], draw=grainy))
+
+
+def test_a_cut_among_the_first_reordered_frames(tmp_path):
+    check(write(tmp_path / "a.mkv", **H264, draw=grainy), (0.15, 0.18))
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])

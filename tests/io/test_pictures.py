@@ -87,7 +87,8 @@ def test_every_picture_of_a_file_is_a_frame(tmp_path, name):
 def test_previews_are_no_frames(tmp_path):
     video = open_video(save_animation(tmp_path / "a.png", default_image=True))
     assert [number_in(video.read(t)) for t in range(len(video))] == [1, 2, 3, 4, 5]
-    assert len(open_video(save_animation(tmp_path / "a.jpg", format="MPO"))) == 1
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[Image.new("RGB", (4, 4))])
+    assert len(open_video(tmp_path / "a.jpg")) == 1
     with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
         for t in range(2):
             tiff.write(numbered(t))
