@@ -14,6 +14,11 @@ def file_digest(path: Path) -> str:
     return digest.hexdigest()
 
 
+def files_digest(files: Sequence[Path]) -> str:
+    """Changes with any byte of any of the files."""
+    return hashlib.sha256(" ".join(map(file_digest, files)).encode()).hexdigest()
+
+
 def sampled_digest(files: Sequence[Path]) -> str:
     """SHA-256 of every file's size, and of about 256 blocks spread through them all: quick at any size."""
     sizes = [path.stat().st_size for path in files]

@@ -11,10 +11,10 @@ import numpy as np
 
 from gis_engine.errors import InputError
 from gis_engine.evaluation.made_clips import aquarium
-from gis_engine.integrations.unattended import WrittenPrompts
 from gis_engine.io.images import check_limit
 from gis_engine.io.overlay import write_video
 from gis_engine.io.video import Video, open_video
+from gis_engine.io.written_prompts import WrittenPrompts
 from gis_engine.prompts import Box, Prompt, Size
 from gis_engine.raster_prompts import read_prompts
 

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+import warnings
 
 import typer
 
@@ -30,8 +31,11 @@ for command in (demo, segment, serve, batch, evaluate, bench, export, train, doc
 
 def run() -> None:
     """`main` as a whole process. Collecting garbage among torch's modules would slow its start and its exit."""
-    gc.set_threshold(100_000)
+    # The two commands that go through many videos must still collect what each leaves behind.
+    if sys.argv[1:2] not in (["batch"], ["serve"]):
+        gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     main()
 
 

@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from gis_engine.cli import options
 from gis_engine.errors import GisError, InputError
+from gis_engine.io.paths import expand_home
 
 
 def batch(
@@ -21,7 +22,8 @@ def batch(
     output: Annotated[Path, Option("--output", "-o", help="A folder; each video gets one of its own inside.")],
     format: Annotated[str, Option(help="davis, coco, cvat, boxes, polygons or overlay.")] = "davis",
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace output that was changed, or made from other input.")
+        bool,
+        Option("--overwrite", help="Replace output that was changed, or made from other input or by another release."),
     ] = False,
     ray: Annotated[bool, Option("--ray", help="Share the videos among Ray workers.")] = False,
     address: Annotated[
@@ -43,6 +45,7 @@ def batch(
     from gis_engine.integrations.batch.worker import Plan, Worker
     from gis_engine.io.export import FORMATS
 
+    output = expand_home(output)
     if (workers or address) and not ray:
         raise InputError("--workers and --address go with --ray")
     if format not in FORMATS:
@@ -51,7 +54,7 @@ def batch(
         raise InputError(f"the output must be a folder: {output} is a file")
     jobs = read_jobs(listing)
     engine = options.engine_arguments(model, weights, device, runtime, quality, precision)
-    plan = Plan(output.expanduser().absolute(), format, overwrite, engine)
+    plan = Plan(output.absolute(), format, overwrite, engine)
     plan.check_apart(jobs)
 
     if isinstance(sys.stdout, TextIOWrapper):  # A name that the terminal cannot show must not end the batch.
@@ -59,10 +62,13 @@ def batch(
     counts: Counter[str] = Counter()
     with ExitStack() as stack:
         if ray:
-            stack.enter_context(cluster(address or os.environ.get("RAY_ADDRESS") or "local"))
+            address = address or os.environ.get("RAY_ADDRESS") or "local"
+            stack.enter_context(cluster(address))
             from gis_engine.integrations.batch.ray_pool import run_on_ray
 
-            outcomes = run_on_ray(plan, jobs, workers, lambda text: print(text, file=sys.stderr, flush=True))
+            outcomes = run_on_ray(
+                plan, jobs, workers, address != "local", lambda text: print(text, file=sys.stderr, flush=True)
+            )
         else:
             outcomes = map(Worker(plan).run, jobs)
         for number, (job, status, detail) in enumerate(outcomes, 1):

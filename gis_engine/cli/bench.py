@@ -43,9 +43,9 @@ def bench(
     from gis_engine.benchmarking.run import benchmark
     from gis_engine.benchmarking.table import TITLES, table
     from gis_engine.benchmarking.workload import made_workload, own_workload
-    from gis_engine.integrations.unattended import WrittenPrompts
     from gis_engine.io.atomic import replacing
     from gis_engine.io.export import check_destination
+    from gis_engine.io.written_prompts import WrittenPrompts
 
     written = WrittenPrompts(click or [], box or [], mask or [], scribbles or [])
     if (click or box or mask or scribbles) and (objects or not video):

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from gis_engine.errors import InputError
+from gis_engine.io.paths import expand_home
 
 if TYPE_CHECKING:
     from gis_engine.prompts import Size
 
-Model = Annotated[str, Option(help="sam2 or paper.")]
+Model = Annotated[str, Option(help="sam2, sam2-small, sam2-base-plus, sam2-large or paper.")]
 Weights = Annotated[Path | None, Option(help="A checkpoint or its folder. Default: the Hugging Face hub's.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Runtime = Annotated[str, Option(help="torch; or onnx or tensorrt, with an export as --weights.")]
@@ -38,7 +39,7 @@ def engine_arguments(
     model: str, weights: Path | None, device: str, runtime: str, quality: str, precision: str
 ) -> dict[str, Any]:
     """For an engine that another process will load."""
-    absolute = weights and weights.expanduser().absolute()
+    absolute = weights and expand_home(weights).absolute()
     return {
         "model": model,
         "weights": absolute,

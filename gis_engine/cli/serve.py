@@ -38,7 +38,7 @@ def serve(
         from gis_engine.server.access import Access
         from gis_engine.server.listening import address, http_server, listen
     except ModuleNotFoundError as error:
-        raise BackendError(f"the server needs {error.name}: pip install '.[server]'") from error
+        raise BackendError(f"the server needs {error.name}: in a clone, pip install '.[server]'") from error
     from urllib.parse import urlencode
 
     access = Access(token, tuple(allow_origin or ()))

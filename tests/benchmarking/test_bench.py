@@ -23,8 +23,8 @@ from gis_engine.benchmarking.workload import Workload, made_workload, own_worklo
 from gis_engine.cli import main
 from gis_engine.engine import Engine
 from gis_engine.errors import InputError
-from gis_engine.integrations.unattended import WrittenPrompts
 from gis_engine.io.video import open_video
+from gis_engine.io.written_prompts import WrittenPrompts
 from gis_engine.models.table import MODELS
 from gis_engine.prompts import Size
 from gis_engine.raster_prompts import read_prompts

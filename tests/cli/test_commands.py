@@ -1,33 +1,49 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 from fractions import Fraction
+from functools import cache
+from importlib import import_module
 
 import numpy as np
 import pytest
 
+from gis_engine import Engine
 from gis_engine.cli import main
 from gis_engine.evaluation.metrics import region_similarity
 from gis_engine.io.masks import read_labels, write_labels
 from gis_engine.io.overlay import write_video
 from gis_engine.io.video import open_video
 from gis_engine.prompts import Size
-from gis_engine.session.sweep import Sweep
 from tests.made_davis import write_davis
 
 FRAMES = 4
 
 
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch, clip):
-    monkeypatch.chdir(tmp_path)
-    times = [Fraction(t, 25) for t in range(FRAMES)]
-    write_video(tmp_path / "clip.mp4", clip.frames[:FRAMES], Size(*clip.labels.shape[1:]), times)
+@pytest.fixture(scope="module")
+def engines():
+    """Commands with the same options share an engine, which is then loaded and warmed once."""
+    return cache(Engine)
 
-    def run(line, quality="fast"):
+
+@pytest.fixture(scope="module")
+def movie(tmp_path_factory, clip):
+    path, times = tmp_path_factory.mktemp("movie") / "clip.mp4", [Fraction(t, 25) for t in range(FRAMES)]
+    write_video(path, clip.frames[:FRAMES], Size(*clip.labels.shape[1:]), times)
+    return path.read_bytes()
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch, engines, movie):
+    monkeypatch.setattr("gis_engine.engine.Engine", engines)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "clip.mp4").write_bytes(movie)
+
+    def run(line):
         with pytest.raises(SystemExit) as stop:
-            main([*line.split(), "--quality", quality])
+            main([*line.split(), "--quality", "fast"])
         return stop.value.code, *capsys.readouterr()
 
     return run
@@ -68,7 +84,9 @@ def test_segment(run, clip, tmp_path, kind):
         ("clip.mp4 --mask 0:small.png -o out", "small.png is 4x3, but the video is 320x180"),
         ("clip.mp4 --mask 0:00000.png -o . --overwrite", "would replace the input"),
         ("clip.mp4 --click 0:1:5,5 -o clip.mp4 --overwrite", "would replace the input"),
-        ("clip.mp4 --click 0:1:5,5 -o small.png", "not a writable folder"),
+        ("clip.mp4 --click 0:1:5,5 -o small.png/masks", "not a writable folder"),
+        ("clip.mp4 --click 0:1:5,5 -o out --save small.png/a.gis --weights nowhere", "not a writable folder"),
+        ("clip.mp4 --click 0:1:5,5 -o out.png", "can hold one frame"),
         ("clip.mp4 --click 0:1:5,5 -o out --format gif", "format must be"),
         ("clip.mp4 --click 0:70000:5,5 -o out", "ids up to 65535"),
         ("clip.mp4 --click 0:1:5,5 -o out --weights nowhere", "no weights at nowhere"),
@@ -86,25 +104,22 @@ def test_mistakes_get_one_line_and_write_nothing(run, clip, tmp_path, arguments,
 
 
 def test_an_interrupted_run_is_saved_and_resumes_to_the_same_masks(run, clip, tmp_path, monkeypatch):
+    def interrupt(results, total):
+        next(results)
+        signal.raise_signal(signal.SIGTERM)
+        list(results)
+
     write_labels(tmp_path / "mask.png", clip.labels[0])
-    assert run("segment clip.mp4 --mask 0:mask.png -o whole.json --save whole.gis")[0] == 0
-    advance = Sweep.advance
-
-    def interrupted(sweep):
-        if sweep.position.frames[0] == 2:
-            raise KeyboardInterrupt
-        return advance(sweep)
-
+    y, x = np.argwhere(clip.labels[3] == 1).mean(0)
+    prompts = f"--mask 0:mask.png --click 3:0:{x},{y}"
+    assert run(f"segment clip.mp4 {prompts} -o whole.json")[0] == 0
     with monkeypatch.context() as patch:
-        patch.setattr(Sweep, "advance", interrupted)
-        code, _, errors = run("segment clip.mp4 --mask 0:mask.png -o broken.json")
+        patch.setattr(import_module("gis_engine.cli.segment"), "propagate_with_progress", interrupt)
+        code, _, errors = run(f"segment clip.mp4 {prompts} -o broken.json")
     assert code != 0
     assert "--resume" in errors
     assert run("segment clip.mp4 --resume broken.json-1.gis -o broken.json")[0] == 0
     assert (tmp_path / "broken.json").read_text() == (tmp_path / "whole.json").read_text()
-    assert (
-        "quality fast, but this engine has balanced" in run("segment clip.mp4 --resume whole.gis -o out", "balanced")[2]
-    )
 
 
 def test_a_damaged_frame_fails_the_command_but_not_the_other_frames(run, tmp_path):

@@ -14,8 +14,12 @@ from PIL import Image
 
 from gis_engine.cli import main
 from gis_engine.errors import InputError
+from gis_engine.integrations.batch import record as records
 from gis_engine.integrations.batch.listing import read_jobs
 from gis_engine.io.masks import read_labels, write_labels
+from gis_engine.io.video import open_video
+from tests.io.test_cut_off import cut, grainy
+from tests.io.test_video import write
 from tests.toy_model import row, toy_frames, toy_session
 
 FRAMES = 3
@@ -124,6 +128,63 @@ def test_a_run_stopped_while_it_writes_is_redone(run, monkeypatch, renames):
     assert {p.relative_to("out"): x for p, x in contents().items()} == {
         p.relative_to("whole"): x for p, x in contents("whole").items()
     }
+
+
+def test_a_change_that_samples_would_miss_is_noticed(run):
+    def save(value):
+        """With the files around it padded, no sample starts in this frame."""
+        Image.new("L", (12, 12), value).save("in/a/1.bmp")
+        return open_video("in/a").digest()
+
+    Path("in/a/1.png").unlink()
+    for name in ("in/a/0.png", "in/a/2.png"):
+        Path(name).write_bytes(Path(name).read_bytes().ljust(100_000, b"\0"))
+    listing = 'video,click\na,"0:1:2,3"\n'
+    before = save(0)
+    run(listing)
+    assert save(1) == before
+    assert [run(listing, f"-o out {flag}")[1] for flag in ("", "--overwrite", "")] == [
+        ["failed"],
+        ["done"],
+        ["skipped"],
+    ]
+
+
+@pytest.mark.parametrize("earlier", [{"engine": "another"}, {}])
+def test_output_of_another_release_is_redone_only_when_asked(run, earlier):
+    run()
+    record = json.loads(Path("out/a/.gis-batch.json").read_text())
+    del record["engine"], record["content"]
+    Path("out/a/.gis-batch.json").write_text(json.dumps(record | earlier))
+    _, statuses, printed = run()
+    assert statuses == ["skipped", "skipped"] and printed.count("by another release") == 1
+    assert run(options="-o out --overwrite")[1] == ["done", "skipped"]
+
+
+def test_the_engine_digest_follows_the_code_and_the_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "__file__", str(tmp_path / "integrations/batch/record.py"))
+    digests = set()
+    for name in ("model.py", "weights.pt", "own.safetensors") * 2:
+        (tmp_path / name).write_text(str(len(digests)))
+        digests.add(records.engine_digest([*tmp_path.glob("*.pt")]))
+    assert len(digests) == 6
+
+
+def test_a_cut_off_video_is_written_but_never_taken_for_finished(run):
+    cut(write(Path("in/a.mkv"), draw=grainy), 0.7)
+    for _ in range(2):
+        code, statuses, printed = run('video,click\npart.mkv,"0:1:2,3"\n')
+        assert (code, statuses) == (1, ["failed"]) and "is cut off" in printed
+    assert read_labels(Path("out/part/00003.png"))[3, 2] == 1
+
+
+@pytest.mark.parametrize("on_disk", ["caf\u00e9", "cafe\u0301"])
+def test_two_encodings_of_an_accent_are_one_video(run, on_disk):
+    Path("in/a").rename(f"in/{on_disk}")
+    Path("in/b").rename("in/~old")
+    listing = 'video,click\ncaf\u00e9,"0:1:2,3"\ncafe\u0301,"0:2:4,4"\n~old,"0:1:2,3"\n'
+    assert run(listing)[:2] == (0, ["done", "done"])
+    assert np.unique(read_labels(Path(f"out/{on_disk}/2.png"))).tolist() == [0, 1, 2]
 
 
 def test_files_of_someone_else_stay(run):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from unittest.mock import MagicMock, Mock
 
 import pytest
 
@@ -108,3 +109,30 @@ def test_an_engine_gets_a_gpu_or_its_share_of_cores(nodes, device, workers, jobs
 def test_a_device_that_ray_cannot_give_is_refused(device, cause):
     with pytest.raises(GisError, match=cause):
         ray_pool.share_out([{"CPU": 4}], device, None, 9)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "free", "device", "workers", "shares"),
+    [
+        ([{}], 0, "auto", None, (1, {"num_cpus": 1})),
+        ([{"CPU": 2}], 2, "cpu", 6, (6, {"num_cpus": 1})),
+        ([{"CPU": 8}], 8, "cuda", 3, (3, {"num_gpus": 1, "num_cpus": 0})),
+        ([{"CPU": 8, "GPU": 2}], 8, "auto", None, (2, {"num_gpus": 1, "num_cpus": 0})),
+        ([{"CPU": 16}], 15, "auto", 1, (1, {"num_cpus": 4})),
+        ([{"CPU": 16}], 9, "auto", None, (4, {"num_cpus": 2})),
+        ([{"CPU": 16}], 0, "auto", None, (4, {"num_cpus": 1})),
+    ],
+)
+def test_a_joined_cluster_is_asked_for_what_it_can_give_or_add(nodes, free, device, workers, shares):
+    assert ray_pool.ask_of_others(nodes, free, device, workers, 9) == shares
+
+
+def test_waiting_for_room_is_said_and_the_batch_then_runs(monkeypatch):
+    ray, said, job = MagicMock(), [], Mock()
+    ray.nodes.return_value, ray.available_resources.return_value = [{"Alive": True, "Resources": {}}], {}
+    # Nothing is ready within any time limit; without one, the first call is.
+    ray.wait.side_effect = lambda calls, timeout=None: ([] if timeout else calls[:1], [])
+    ray.get.return_value = "the outcome"
+    monkeypatch.setattr(ray_pool, "ray", ray)
+    assert list(ray_pool.run_on_ray(Mock(engine={"device": "auto"}), [job], None, True, said.append)) == ["the outcome"]
+    assert len(said) == 1 and "each needs 1 CPU on one node, and the cluster has 0 free" in said[0]

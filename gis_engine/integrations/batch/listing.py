@@ -2,15 +2,18 @@
 
 import csv
 import io
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from gis_engine.errors import InputError, MissingFileError
-from gis_engine.integrations.unattended import WrittenPrompts
+from gis_engine.io.paths import expand_home
+from gis_engine.io.written_prompts import WrittenPrompts
 
 _PROMPT_COLUMNS = "click", "box", "mask", "scribbles"
 _COLUMNS = "video", "name", *_PROMPT_COLUMNS
@@ -34,19 +37,37 @@ def read_jobs(path: Path) -> list[Job]:
         place = f"{path}, line {line}"
         if len(row["video"]) != 1 or len(row["name"]) > 1:
             raise InputError(f"{place}: a row needs one video, and at most one name")
-        video = folder / Path(row["video"][0]).expanduser()
+        video = _as_on_disk(folder, row["video"][0])
         name = row["name"][0] if row["name"] else video.name if video.is_dir() else video.stem
         if not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*", name):
             raise InputError(f"{place}: {name!r} cannot name a folder: put a plain one in the column `name`")
-        # Names that differ only in case are one folder on Windows and macOS.
-        job = jobs.setdefault(name.casefold(), Job(name, line, video, WrittenPrompts([], [], [], [], folder)))
-        if (job.name, job.video.resolve()) != (name, video.resolve()):
+        # Names that differ only in case, or in how their accents are encoded, are one folder on Windows and macOS.
+        job = jobs.setdefault(
+            _composed(name).casefold(), Job(name, line, video, WrittenPrompts([], [], [], [], folder))
+        )
+        if _composed(job.name) != _composed(name) or not _same_place(job.video, video):
             raise InputError(f"{place}: line {job.line} also writes to {name}: tell them apart in the column `name`")
         for column in _PROMPT_COLUMNS:
             getattr(job.prompts, column).extend(row[column])
     if not jobs:
         raise InputError(f"{path} lists no videos")
     return list(jobs.values())
+
+
+def _composed(text: str) -> str:
+    return normalize("NFC", text)
+
+
+def _as_on_disk(folder: Path, name: str) -> Path:
+    """An accented letter is one character when typed, and often two in a name that came from a Mac."""
+    paths = [folder / expand_home(spelling) for spelling in (name, _composed(name), normalize("NFD", name))]
+    return next(filter(os.path.exists, paths), paths[0])
+
+
+def _same_place(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return _composed(str(one.resolve())) == _composed(str(other.resolve()))
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, list[str]]]]:

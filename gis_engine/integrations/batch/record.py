@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gis_engine.digests import file_digest
-from gis_engine.integrations.unattended import Prompts
+from gis_engine.digests import file_digest, files_digest
 from gis_engine.io.video import Video
+from gis_engine.io.written_prompts import Prompts
 
 RECORD_NAME = ".gis-batch.json"
 
@@ -21,6 +21,9 @@ class Record(NamedTuple):
     files: dict[str, str]  # each one's digest, by name
     complete: bool  # whether every frame was segmented
     suggested: list[int]
+    # A record without these two is taken for one of another release.
+    content: str = ""  # see `content_digest`
+    engine: str = ""  # see `engine_digest`
 
     @classmethod
     def read(cls, folder: Path) -> "Record | None":
@@ -38,6 +41,19 @@ class Record(NamedTuple):
         """The files that are still as they were written."""
         listed = (file for file in folder.iterdir() if file.name in self.files and file.is_file())
         return [file for file in listed if file_digest(file) == self.files[file.name]]
+
+
+def content_digest(video: Video) -> str:
+    """Of every byte. The video's own digest takes samples, which miss a change to one frame of many."""
+    assert video.path is not None
+    return files_digest([video.path / name for name in video.file_names] if video.path.is_dir() else [video.path])
+
+
+def engine_digest(weights: Sequence[Path]) -> str:
+    """Of the package's code and data, which also fix the default weights, and of any other weights."""
+    package = Path(__file__).parents[2]
+    own = sorted(file for pattern in ("*.py", "*.safetensors") for file in package.rglob(pattern))
+    return files_digest([*own, *weights])
 
 
 def source_digest(video: Video, prompts: Prompts, settings: Sequence[str]) -> str:

@@ -1,21 +1,19 @@
-"""Segmenting with no one at hand: prompts written as text and files, applied in one go."""
+"""Prompts written as text and files, as on the command line and in a batch's list."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from gis_engine.errors import InputError, UnreadableFrameError
+from gis_engine.errors import InputError
 from gis_engine.io.images import check_size
-from gis_engine.io.masks import read_labels
+from gis_engine.io.masks import read_labels, resize_labels
+from gis_engine.io.paths import expand_home
 from gis_engine.io.scribbles import read_scribbles
-from gis_engine.io.video import Video, check_frame
+from gis_engine.io.video import Video, check_frame, stored_size
 from gis_engine.prompts import Box, Click, Prompt, masks_from_labels
 from gis_engine.raster_prompts import read_prompts
-
-if TYPE_CHECKING:
-    from gis_engine.session.session import Session
 
 Prompts = dict[int, list[Prompt]]  # by frame
 
@@ -42,8 +40,10 @@ class WrittenPrompts(NamedTuple):
         prompts: Prompts = defaultdict(list)
         for text in self.mask:
             frame, name = _parse("--mask", "FRAME:PNG", text)
-            labels = check_size(read_labels(self._path(name)), video.size, name)
-            prompts[int(frame)] += masks_from_labels(labels, name)
+            labels = read_labels(self._path(name))
+            if labels.shape == stored_size(video):  # as our exports and other tools' are
+                labels = resize_labels(labels, video.size)
+            prompts[int(frame)] += masks_from_labels(check_size(labels, video.size, name), name)
         for path in self.scribbles:
             for number, strokes in read_scribbles(self._path(path), video.size).items():
                 prompts[number] += strokes
@@ -57,43 +57,11 @@ class WrittenPrompts(NamedTuple):
         return dict(prompts)
 
     def _path(self, name: str | Path) -> Path:
-        return self.folder / Path(name).expanduser()
+        return self.folder / expand_home(name)
 
 
 def largest_id(prompts: Prompts) -> int:
     return max((prompt.id for listed in prompts.values() for prompt in listed), default=0)
-
-
-def apply_prompts(
-    session: "Session", prompts: Prompts, consume: Callable[[Iterator[object], int], object]
-) -> list[UnreadableFrameError]:
-    """Annotate and propagate, going on past frames that will not decode; their errors are returned.
-
-    `consume` is given each pass's results and their number, and must run through them.
-    """
-    unreadable = []
-
-    def results() -> Iterator[object]:
-        while pending := session.pending:
-            try:
-                yield from session.propagate()
-            except UnreadableFrameError as error:
-                if session.pending == pending:
-                    raise
-                unreadable.append(error)
-
-    # A frame with background marks alone corrects masks that have to reach it first.
-    corrections = [frame for frame in sorted(prompts) if not any(prompt.id for prompt in prompts[frame])]
-    for frames in (sorted({*prompts} - {*corrections}), corrections):
-        for frame in frames:
-            session.annotate(frame, prompts[frame])
-        if session.pending:
-            consume(results(), session.pending)
-    return unreadable
-
-
-def left_empty(unreadable: Sequence[UnreadableFrameError]) -> str:
-    return f"{len(unreadable)} frames were left empty. The first: {unreadable[0].__cause__}"
 
 
 def _match(form: str, text: str) -> re.Match[str] | None:

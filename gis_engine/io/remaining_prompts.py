@@ -1,0 +1,60 @@
+"""The prompts that a stopped run had yet to apply, in a file beside its saved work."""
+
+import json
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gis_engine.digests import file_digest
+from gis_engine.errors import InputError
+from gis_engine.io.atomic import replacing
+from gis_engine.io.shapes import value_runs
+from gis_engine.io.written_prompts import Prompts
+from gis_engine.prompts import Box, Click, Mask, Prompt, Scribble
+
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Box, Click, Scribble)}
+
+
+def remaining_path(work: Path) -> Path:
+    return work.with_name(f"{work.name}.prompts.json")
+
+
+def write_remaining(work: Path, rounds: list[Prompts]) -> bool:
+    """Call it once `work` is saved. Returns whether any prompt remained; if none did, no file is left."""
+    if not any(rounds):
+        remaining_path(work).unlink(missing_ok=True)
+        return False
+    entries = [{frame: [*map(_entry, listed)] for frame, listed in prompts.items()} for prompts in rounds]
+    with replacing([remaining_path(work)], durable=True) as (draft,):
+        draft.write_text(json.dumps({"work": file_digest(work), "rounds": entries}))
+    return True
+
+
+def read_remaining(work: Path) -> list[Prompts]:
+    """The prompts of each round that remains."""
+    path = remaining_path(work)
+    if not (path.exists() and work.is_file()):
+        return []
+    try:
+        saved = json.loads(path.read_bytes())
+        rounds = [{int(t): [*map(_prompt, listed)] for t, listed in prompts.items()} for prompts in saved["rounds"]]
+        is_current = saved["work"] == file_digest(work)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged: delete it, and give the prompts that were left again") from error
+    if not is_current:
+        raise InputError(f"{path} holds prompts left over from before {work.name} last changed: delete it to go on")
+    return rounds
+
+
+def _entry(prompt: Prompt) -> dict[str, Any]:
+    if isinstance(prompt, Mask):
+        return {"type": "Mask", "id": prompt.id, "size": prompt.mask.shape, "runs": value_runs(prompt.mask.ravel())}
+    return {"type": type(prompt).__name__, "id": prompt.id, "value": np.asarray(astuple(prompt)[-1]).tolist()}
+
+
+def _prompt(entry: dict[str, Any]) -> Prompt:
+    if entry["type"] == "Mask":
+        return Mask(entry["id"], np.repeat(*entry["runs"]).reshape(entry["size"]))
+    return _KINDS[entry["type"]](entry["id"], entry["value"])

@@ -1,0 +1,61 @@
+"""Segmenting with no one at hand: all the prompts are known at the start, and applied in one go."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from gis_engine.errors import UnreadableFrameError
+from gis_engine.io.video import Video, cut_off_notice, is_cut_off
+from gis_engine.io.written_prompts import Prompts
+
+if TYPE_CHECKING:
+    from gis_engine.session.session import Session
+
+# One pass seldom meets a frame twice, so only a few need keeping.
+CACHE_BYTES = 32 << 20
+
+
+def plan_rounds(prompts: Prompts) -> list[Prompts]:
+    """The prompts of each round. A frame with background marks alone corrects masks that have to reach it first."""
+    corrections = {frame: listed for frame, listed in prompts.items() if not any(prompt.id for prompt in listed)}
+    return [{frame: listed for frame, listed in prompts.items() if frame not in corrections}, corrections]
+
+
+def run_rounds(
+    session: "Session",
+    rounds: list[Prompts],
+    consume: Callable[[Iterator[object], int], object] = lambda results, _: deque(results, 0),
+) -> list[UnreadableFrameError]:
+    """Annotate and propagate each round in turn. Returns the errors of the frames that would not decode.
+
+    Whatever is done leaves `rounds`, so after an interruption they hold exactly what remains.
+    `consume` is given each round's results and their number, and must run through them.
+    """
+    unreadable: list[UnreadableFrameError] = []
+    while rounds:
+        for frame in sorted(rounds[0]):
+            session.annotate(frame, rounds[0][frame])
+            del rounds[0][frame]
+        if session.pending:
+            consume(_propagate(session, unreadable.append), session.pending)
+        del rounds[0]
+    return unreadable
+
+
+def shortfall(video: Video, unreadable: Sequence[UnreadableFrameError]) -> str:
+    """Why output that has been written must not pass for complete; empty if it is complete."""
+    causes = [cut_off_notice(video)] if is_cut_off(video) else []
+    if unreadable:
+        first = unreadable[0].__cause__ or unreadable[0]
+        causes.append(f"{len(unreadable)} frames were left empty. The first: {first}")
+    return "; ".join(causes)
+
+
+def _propagate(session: "Session", on_unreadable: Callable[[UnreadableFrameError], None]) -> Iterator[object]:
+    while pending := session.pending:
+        try:
+            yield from session.propagate()
+        except UnreadableFrameError as error:
+            if session.pending == pending:
+                raise
+            on_unreadable(error)
