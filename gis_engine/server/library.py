@@ -12,6 +12,7 @@ from fastapi import HTTPException
 from fastapi.concurrency import run_in_threadpool
 
 from gis_engine.errors import GisError, InputError
+from gis_engine.io.format_1 import as_in_format_1, is_as_in_format_1
 from gis_engine.io.video import VideoLike, open_video
 from gis_engine.server.limits import Limits
 from gis_engine.server.store import UPLOAD, WORK, Record, Store
@@ -95,7 +96,8 @@ class Library:
         try:
             with ExitStack() as on_failure:
                 video, viewer = [
-                    on_failure.enter_context(closing(await run_in_threadpool(open_video, path))) for _ in range(2)
+                    on_failure.enter_context(closing(await run_in_threadpool(open_video, path, warn=False)))
+                    for _ in range(2)
                 ]
                 if await run_in_threadpool(video.digest) != record.digest:
                     raise InputError("its content has changed since it was added")
@@ -103,6 +105,9 @@ class Library:
                 session = await self._worker.run(
                     lambda: engine.resume(work, video) if work.exists() else engine.open(video)
                 )
+                if is_as_in_format_1(session.video):
+                    viewer = await run_in_threadpool(as_in_format_1, viewer, session.size)
+                await run_in_threadpool(self.store.match, record, viewer)
                 on_failure.pop_all()
         except InputError as error:
             raise HTTPException(409, f"{record.name} cannot be opened: {error}") from error

@@ -114,6 +114,7 @@ class Summary(Effort):
     height: int
     fps: float = Field(description="The mean rate.")
     added: float = Field(description="Unix time.")
+    cut_off: bool = Field(default=False, description="The file ends early: `frames` counts those before the cut.")
 
 
 class Progress(Effort):

@@ -8,14 +8,16 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from gis_engine.errors import GisError, InputError, WriteError
 from gis_engine.io.atomic import replacing
-from gis_engine.io.video import Video, open_video
+from gis_engine.io.paths import expand_home
+from gis_engine.io.video import Video, is_cut_off, open_video
 from gis_engine.io.video_file import check_untrusted
 from gis_engine.server.messages import Summary
 from gis_engine.server.pictures import jpeg
@@ -35,7 +37,7 @@ class Store:
     """One server at a time holds it. A video's folder appears, and disappears, in one step."""
 
     def __init__(self, folder: Path) -> None:
-        self._root = folder.expanduser().resolve()
+        self._root = expand_home(folder).resolve()
         self._root.mkdir(0o700, parents=True, exist_ok=True)
         self._lock = FileLock(self._root / ".gis-lock", thread_local=False)
         try:
@@ -71,22 +73,36 @@ class Store:
         """Take in a scratch folder that holds an uploaded file."""
         try:
             check_untrusted(draft / UPLOAD, most_frames)
-            with closing(open_video(draft / UPLOAD)) as video:
+            with closing(open_video(draft / UPLOAD, warn=False)) as video:
                 record = _describe(video, draft, name, None)
         except InputError as error:
             raise InputError(str(error).replace(str(draft / UPLOAD), name)) from error
         return self._add(draft, record)
 
     def add_local(self, path: Path) -> Record:
-        """A video of this machine, with the earlier work on it unless its content has changed."""
-        path = path.expanduser().resolve()
+        """A video of this machine, with the earlier work on it even if it has been renamed or moved."""
+        path = expand_home(path).resolve()
         with closing(open_video(path)) as video, self.scratch() as draft:
             record = _describe(video, draft, path.name, str(path))
-            same = (old for old in self.records.values() if (old.source, old.digest) == (record.source, record.digest))
-            return next(same, None) or self._add(draft, record)
+            twins = [old for old in self.records.values() if old.source and old.digest == record.digest]
+            if same := next((old for old in twins if old.source == record.source), None):
+                return same
+            # A copy of a video that is still in its place is a video of its own.
+            if moved := next(filter(_has_left, sorted(twins, key=lambda old: -old.seconds)), None):
+                moved.source, moved.name = record.source, record.name
+                self.update(moved)
+                return moved
+            return self._add(draft, record)
 
     def update(self, record: Record) -> None:
         _write(self.file(record, _RECORD), record)
+
+    def match(self, record: Record, video: Video) -> None:
+        """Bring a record into line with its video as it is read now, which an earlier release may have differed on."""
+        if changes := {name: value for name, value in _facts(video).items() if getattr(record, name) != value}:
+            vars(record).update(changes)
+            with suppress(WriteError):  # It is written again with the next save.
+                self.update(record)
 
     def delete(self, record: Record) -> None:
         with self.scratch() as trash:
@@ -112,14 +128,26 @@ def _describe(video: Video, folder: Path, name: str, source: str | None) -> Reco
     return Record(
         id=secrets.token_hex(8),
         name=name.encode(errors="replace").decode(),  # A file's name need not be valid Unicode.
-        frames=len(video),
-        width=video.size.width,
-        height=video.size.height,
-        fps=float((len(video) - 1) / video.times[-1]) if video.times[-1] else 24,
         added=time.time(),
         source=source,
         digest=video.digest(),
+        **_facts(video),
     )
+
+
+def _facts(video: Video) -> dict[str, Any]:
+    fps = float((len(video) - 1) / video.times[-1]) if video.times[-1] else 24
+    height, width = video.size
+    return {"frames": len(video), "width": width, "height": height, "fps": fps, "cut_off": is_cut_off(video)}
+
+
+def _has_left(record: Record) -> bool:
+    """Whether a local video's place is empty now, or holds something else."""
+    try:
+        with closing(open_video(record.source or "", warn=False)) as video:
+            return video.digest() != record.digest
+    except (GisError, OSError):
+        return True
 
 
 def _write(path: Path, record: Record) -> None:

@@ -161,3 +161,11 @@ def test_the_box_tool_and_the_absent_key(page, client):
         draw(page, SIZE, [(10, 12), (30, 20), (66, 40)])
     (prompt,) = answer.value.request.post_data_json["prompts"]
     assert answer.value.ok and prompt["box"] == pytest.approx([10.5, 12.5, WIDTH, 40.5], abs=0.2)
+
+
+def test_a_cut_off_file_has_a_notice(page, client):
+    visit(page, client, client.add(movie(60)[:-900]))
+    expect(page.get_by_text("This file is cut off")).to_be_visible()
+    visit(page, client, client.add(name="whole.mkv"))
+    expect(page.locator("#name")).to_have_text("whole.mkv")
+    expect(page.get_by_text("This file is cut off")).to_be_hidden()

@@ -28,7 +28,7 @@ function card(video) {
     { href: `#video=${video.id}`, title: video.name },
     poster,
     element("strong", {}, video.name),
-    element("span", {}, `${counted(video.frames, "frame")} · ${effort}`),
+    element("span", {}, `${counted(video.frames, "frame")} ${video.cut_off ? "(cut off) " : ""}· ${effort}`),
   );
   const remove = () => {
     if (!confirm(`Delete ${video.name} and its masks from the server? This cannot be undone.`)) return;

@@ -5,9 +5,10 @@ import { byId, counted, duration, setText } from "./dom.js";
 
 export const control = (action) => document.querySelector(`[data-action="${action}"]`);
 
-export function showFacts({ name, width, height, frames }) {
+export function showFacts({ name, width, height, frames, cut_off }) {
   setText(byId("name"), name);
   setText(byId("facts"), `${width}×${height} · ${counted(frames, "frame")}`);
+  byId("cut-off").hidden = !cut_off;
   setText(byId("last-frame"), `/ ${frames - 1}`);
   byId("frame").max = frames - 1;
   byId("editor").style.setProperty("--ramp", SCORE_GRADIENT);
