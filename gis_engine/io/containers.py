@@ -92,6 +92,12 @@ def _mpeg_part(header: bytes) -> int:
     return 6 + int.from_bytes(header[4:6], "big") if header.startswith(b"\0\0\1") and header[3] > 0xBA else 0
 
 
+def _png_chunk(header: bytes) -> int:
+    if header.startswith(b"\x89PNG"):
+        return 8
+    return 12 + int.from_bytes(header[:4], "big") if header[4:8].isalpha() and header[4:8] != b"IEND" else 0
+
+
 def _flv_tag(header: bytes) -> int:
     if header.startswith(b"FLV"):
         return int.from_bytes(header[5:9], "big") + 4
@@ -106,4 +112,5 @@ _CONTAINERS: list[tuple[bytes, PartLength]] = [
     (rb"OggS", _ogg_page),
     (rb"\x06\x0e\x2b\x34", _mxf_item),
     (rb"FLV", _flv_tag),
+    (rb"\x89PNG", _png_chunk),
 ]

@@ -15,7 +15,7 @@ from gis_engine.io.containers import ends_early
 from gis_engine.io.contrast import as_rgb8
 from gis_engine.prompts import Size
 
-IMAGE_SUFFIXES = frozenset({".apng", ".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 MAX_PIXELS = 8192 * 8192
 MAX_SIDE = 16384
 # The libraries have no one error for a damaged file.

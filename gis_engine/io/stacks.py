@@ -87,7 +87,7 @@ class TiffStack(Stack):
                     ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
                     if max(ends, default=math.inf) > tiff.filehandle.size:
                         raise EOFError
-                    if not (number and page.aspage().is_reduced):
+                    if not (number and _is_preview(page.aspage(), tiff.pages.first)):
                         self._pages.append(number)
                 # The last page points to no other. tifffile only logs it if one points past the file's end.
                 tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
@@ -156,6 +156,11 @@ class Animation(Stack):
 
     def _closed(self) -> dict[str, Any]:
         return super()._closed() | {"_passed": Spill(_SPILLED_BYTES)}
+
+
+def _is_preview(page: tifffile.TiffPage, first: tifffile.TiffPage) -> bool:
+    """Not every program marks one as reduced."""
+    return page.is_reduced or (2 * page.imagewidth <= first.imagewidth and 2 * page.imagelength <= first.imagelength)
 
 
 def open_stack(path: Path) -> Stack | None:

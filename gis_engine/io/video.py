@@ -168,7 +168,7 @@ class ImageFiles(Pictures):
                 raise InputError(f"{path} holds both {twin.name} and {file.name}: keep one image a frame")
         super().__init__(files, list(by_name), path)
         self.file_names = [file.name for file in files]
-        if path.is_dir() and (stack := open_stack(files[0])):
+        if path.is_dir() and (stack := open_stack(files[0])) and stack.count > 1:
             notice = f"{files[0]} holds {stack.count} pictures, but in a folder each file gives only its first"
             warnings.warn(f"{notice}: open the file itself for them all", stacklevel=2)
 

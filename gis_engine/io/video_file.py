@@ -34,7 +34,7 @@ _PASSED_BYTES = 256 << 20
 _SPILLED_BYTES = 16 << 30
 
 # FFmpeg's readers that take everything from the one file. MP4's references to other files are off by default.
-_SELF_CONTAINED = "mov,matroska,avi,gif,mpegts,mpeg,flv,ogg,asf,mxf,ivf,h264,hevc,yuv4mpegpipe,png_pipe,jpeg_pipe"
+_SELF_CONTAINED = "mov,matroska,avi,gif,mpegts,mpeg,flv,ogg,asf,mxf,ivf,h264,hevc,yuv4mpegpipe,apng,png_pipe,jpeg_pipe"
 _PYAV = int(av.__version__.split(".")[0])
 # Before version 19, which needs Python 3.11 and has no such argument, PyAV fails on a title that is not UTF-8.
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if _PYAV < 19 else {}

@@ -70,7 +70,7 @@ def test_a_cut_among_the_first_reordered_frames(tmp_path):
     check(write(tmp_path / "a.mkv", **H264, draw=grainy), (0.15, 0.18))
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("name", ["a.png", "a.apng", "a.tif"])
 def test_stacks(tmp_path, name):
     first, *rest = (Image.fromarray(grainy(t)) for t in range(FRAMES))
     first.save(tmp_path / name, save_all=True, append_images=rest)

@@ -92,7 +92,7 @@ def test_previews_are_no_frames(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
         for t in range(2):
             tiff.write(numbered(t))
-            tiff.write(numbered(t)[::4, ::4], subfiletype=1)
+            tiff.write(numbered(t)[::4, ::4], subfiletype=t)
     video = open_video(tmp_path / "a.tif")
     assert [number_in(video.read(t)) for t in range(len(video))] == [0, 1]
 
