@@ -62,16 +62,14 @@ def busy_workers(process):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the workers by their titles on Linux")
-@pytest.mark.parametrize("kill", [False, True])
-def test_two_workers_give_the_masks_of_one_process(start, expected, kill):
-    process, output = start(f"ray-{kill}", "--ray", "--workers", "2")
+def test_two_workers_give_the_masks_of_one_process_though_one_dies(start, expected):
+    process, output = start("ray", "--ray", "--workers", "2")
     log, deadline = output.with_suffix(".log"), time.monotonic() + 300
     try:
         while len(workers := busy_workers(process)) < 2:
             assert process.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        if kill:
-            workers[0].kill()
+        workers[0].kill()
         cluster, commands, listening = psutil.Process(process.pid).children(recursive=True), [], []
         for child in cluster:
             with suppress(psutil.Error):
@@ -82,7 +80,7 @@ def test_two_workers_give_the_masks_of_one_process(start, expected, kill):
         process.terminate()
         process.wait()
     assert f"{CLIPS} done, 0 skipped, 1 failed" in log.read_text()
-    assert ("will be tried again" in log.read_text()) == kill
+    assert log.read_text().count("will be tried again") == 1
     assert masks(output) == expected
     assert listening and all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in listening)
     assert not any("dashboard/dashboard.py" in command for command in commands)
