@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from gis_engine.errors import UnreadableFrameError
 from gis_engine.io.video import Video, cut_off_notice, is_cut_off
 from gis_engine.io.written_prompts import Prompts
+from gis_engine.prompts import Brush, Prompt
 
 if TYPE_CHECKING:
     from gis_engine.session.session import Session
@@ -16,8 +17,22 @@ CACHE_BYTES = 32 << 20
 
 
 def plan_rounds(prompts: Prompts) -> list[Prompts]:
-    """The prompts of each round. A frame with background marks alone corrects masks that have to reach it first."""
-    corrections = {frame: listed for frame, listed in prompts.items() if not any(prompt.id for prompt in listed)}
+    """The prompts of each round. A frame whose prompts only correct masks waits for those masks to reach it."""
+    outlined = {
+        prompt.id
+        for listed in prompts.values()
+        for prompt in listed
+        if not (isinstance(prompt, Brush) or getattr(prompt, "negative", False))
+    }
+
+    def corrects(prompt: Prompt) -> bool:
+        return (
+            prompt.id in outlined | {0}
+            if isinstance(prompt, Brush)
+            else getattr(prompt, "negative", False) or not prompt.id
+        )
+
+    corrections = {frame: listed for frame, listed in prompts.items() if all(map(corrects, listed))}
     return [{frame: listed for frame, listed in prompts.items() if frame not in corrections}, corrections]
 
 
@@ -37,7 +52,7 @@ def run_rounds(
             session.annotate(frame, rounds[0][frame])
             del rounds[0][frame]
         if session.pending:
-            consume(_propagate(session, unreadable.append), session.pending)
+            consume(session.propagate(on_unreadable=unreadable.append), session.pending)
         del rounds[0]
     return unreadable
 
@@ -49,13 +64,3 @@ def shortfall(video: Video, unreadable: Sequence[UnreadableFrameError]) -> str:
         first = unreadable[0].__cause__ or unreadable[0]
         causes.append(f"{len(unreadable)} frames were left empty. The first: {first}")
     return "; ".join(causes)
-
-
-def _propagate(session: "Session", on_unreadable: Callable[[UnreadableFrameError], None]) -> Iterator[object]:
-    while pending := session.pending:
-        try:
-            yield from session.propagate()
-        except UnreadableFrameError as error:
-            if session.pending == pending:
-                raise
-            on_unreadable(error)

@@ -8,11 +8,12 @@ from typer import Option
 
 from gis_engine.errors import InputError
 from gis_engine.io.paths import expand_home
+from gis_engine.models.sam2.variants import VARIANTS
 
 if TYPE_CHECKING:
     from gis_engine.prompts import Size
 
-Model = Annotated[str, Option(help="sam2, sam2-small, sam2-base-plus, sam2-large or paper.")]
+Model = Annotated[str, Option(help=f"{', '.join(VARIANTS)} or paper.")]
 Weights = Annotated[Path | None, Option(help="A checkpoint or its folder. Default: the Hugging Face hub's.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Runtime = Annotated[str, Option(help="torch; or onnx or tensorrt, with an export as --weights.")]
@@ -22,6 +23,10 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace output files tha
 Resolution = Annotated[str, Option(help="The subfolder that holds the clips, if there is one.")]
 Split = Annotated[Path | None, Option(help="A text file of clip names, like ImageSets/2017/val.txt. Default: all.")]
 Click = Annotated[list[str] | None, Option(metavar="FRAME:ID:X,Y", help="A point on an object.")]
+NegativeClick = Annotated[list[str] | None, Option(metavar="FRAME:ID:X,Y", help="A point that is not on an object.")]
+Brush = Annotated[
+    list[str] | None, Option(metavar="FRAME:ID:RADIUS:X,Y,...", help="Set exactly the pixels along a line; 0 erases.")
+]
 Box = Annotated[list[str] | None, Option(metavar="FRAME:ID:X0,Y0,X1,Y1", help="An object's box.")]
 Mask = Annotated[list[str] | None, Option(metavar="FRAME:PNG", help="A frame's label map.")]
 Scribbles = Annotated[list[Path] | None, Option(metavar="JSON", help="A DAVIS scribble file.")]

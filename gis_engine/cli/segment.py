@@ -35,6 +35,8 @@ def segment(
         ),
     ],
     click: options.Click = None,
+    negative_click: options.NegativeClick = None,
+    brush: options.Brush = None,
     box: options.Box = None,
     mask: options.Mask = None,
     scribbles: options.Scribbles = None,
@@ -61,7 +63,9 @@ def segment(
     # Whatever can be refused is refused before the model loads.
     resume, save = (path and expand_home(path) for path in (resume, save))
     opened = open_video(video, warn=False)
-    written = WrittenPrompts(click or [], box or [], mask or [], scribbles or [])
+    written = WrittenPrompts(
+        click or [], box or [], mask or [], scribbles or [], Path(), negative_click or [], brush or []
+    )
     prompts, inputs = written.read(opened), written.files()
     if not (prompts or resume):
         raise InputError("say what to segment with --click, --box, --mask or --scribbles")

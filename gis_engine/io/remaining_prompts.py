@@ -1,7 +1,6 @@
 """The prompts that a stopped run had yet to apply, in a file beside its saved work."""
 
 import json
-from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,9 @@ from gis_engine.errors import InputError
 from gis_engine.io.atomic import replacing
 from gis_engine.io.shapes import value_runs
 from gis_engine.io.written_prompts import Prompts
-from gis_engine.prompts import Box, Click, Mask, Prompt, Scribble
+from gis_engine.prompts import Box, Brush, Click, Mask, Prompt, Scribble
 
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Box, Click, Scribble)}
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Box, Brush, Click, Scribble)}
 
 
 def remaining_path(work: Path) -> Path:
@@ -50,11 +49,12 @@ def read_remaining(work: Path) -> list[Prompts]:
 
 def _entry(prompt: Prompt) -> dict[str, Any]:
     if isinstance(prompt, Mask):
-        return {"type": "Mask", "id": prompt.id, "size": prompt.mask.shape, "runs": value_runs(prompt.mask.ravel())}
-    return {"type": type(prompt).__name__, "id": prompt.id, "value": np.asarray(astuple(prompt)[-1]).tolist()}
+        mask = np.asarray(prompt.mask)
+        return {"type": "Mask", "id": prompt.id, "size": mask.shape, "runs": value_runs(mask.ravel())}
+    return {"type": type(prompt).__name__, "fields": [np.asarray(field).tolist() for field in vars(prompt).values()]}
 
 
 def _prompt(entry: dict[str, Any]) -> Prompt:
     if entry["type"] == "Mask":
         return Mask(entry["id"], np.repeat(*entry["runs"]).reshape(entry["size"]))
-    return _KINDS[entry["type"]](entry["id"], entry["value"])
+    return _KINDS[entry["type"]](*entry["fields"])

@@ -12,13 +12,14 @@ from gis_engine.io.masks import read_labels, resize_labels
 from gis_engine.io.paths import expand_home
 from gis_engine.io.scribbles import read_scribbles
 from gis_engine.io.video import Video, check_frame, stored_size
-from gis_engine.prompts import Box, Click, Prompt, masks_from_labels
+from gis_engine.prompts import Box, Brush, Click, Prompt, masks_from_labels
 from gis_engine.raster_prompts import read_prompts
 
 Prompts = dict[int, list[Prompt]]  # by frame
 
-_FIELDS = {"FRAME": r"(-?\d{1,18})", "ID": r"(\d{1,18})", "PNG": "(.+)"}
-_COORDINATE = r"(-?\d+\.?\d*)"
+_NUMBER = r"-?\d+(?:\.\d*)?"
+_POINT = rf"{_NUMBER}\s*,\s*{_NUMBER}"
+_FIELDS = {"FRAME": r"-?\d{1,18}", "ID": r"\d{1,18}", "PNG": ".+", "X,Y,...": rf"{_POINT}(?:\s*,\s*{_POINT})*"}
 
 
 class WrittenPrompts(NamedTuple):
@@ -29,6 +30,8 @@ class WrittenPrompts(NamedTuple):
     mask: Sequence[str]
     scribbles: Sequence[str | Path]
     folder: Path = Path()
+    negative_click: Sequence[str] = ()
+    brush: Sequence[str] = ()
 
     def files(self) -> list[Path]:
         """Those that the prompts name. A mask that is not in its form names none."""
@@ -51,6 +54,14 @@ class WrittenPrompts(NamedTuple):
             for text in texts:
                 frame, object_id, *coordinates = _parse(f"--{kind.__name__.lower()}", form, text)
                 prompts[int(frame)].append(kind(int(object_id), [float(value) for value in coordinates]))
+        for text in self.negative_click:
+            frame, object_id, *coordinates = _parse("--negative-click", "FRAME:ID:X,Y", text)
+            prompts[int(frame)].append(Click(int(object_id), [float(value) for value in coordinates], negative=True))
+        for text in self.brush:
+            frame, object_id, radius, line = _parse("--brush", "FRAME:ID:RADIUS:X,Y,...", text)
+            values = [float(value) for value in line.split(",")]
+            points = list(zip(values[::2], values[1::2], strict=True))
+            prompts[int(frame)].append(Brush(int(object_id), points, float(radius)))
         for number, listed in prompts.items():
             check_frame(video, number)
             read_prompts(listed, video.size)
@@ -65,7 +76,9 @@ def largest_id(prompts: Prompts) -> int:
 
 
 def _match(form: str, text: str) -> re.Match[str] | None:
-    return re.fullmatch(re.sub(r"\w+", lambda field: rf"\s*{_FIELDS.get(field[0], _COORDINATE)}\s*", form), text)
+    return re.fullmatch(
+        re.sub(r"X,Y,\.{3}|\w+", lambda field: rf"\s*({_FIELDS.get(field[0], _NUMBER)})\s*", form), text
+    )
 
 
 def _parse(option: str, form: str, text: str) -> tuple[str, ...]:

@@ -85,6 +85,9 @@ class Crop(NamedTuple):
         mask[self.region] = self.pixels
         return mask
 
+    def __array__(self, dtype: None = None, copy: bool | None = None) -> np.ndarray:
+        return self.full()
+
     def paint(self, canvas: np.ndarray, value: float) -> None:
         np.copyto(canvas[self.region], value, where=self.pixels)
 

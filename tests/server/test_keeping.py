@@ -88,16 +88,15 @@ def test_a_full_disk_is_reported_and_the_work_stays_in_memory(tmp_path, monkeypa
         assert client.labels(video, 11)[5, 10] == 1 and client.state(video)["save_error"] is None
 
 
-def test_work_of_another_model_is_refused_and_kept(tmp_path):
+def test_work_of_another_model_opens_and_can_be_worked_on(tmp_path):
     with serving(tmp_path) as client:
         client.annotate(video := client.add(), 0, line(1, 5))
         with pytest.raises(InputError, match="another server"):
             Store(tmp_path)
     with serving(tmp_path, ToyEngine(name="other")) as client:
-        response = client.get(video)
-        assert response.status_code == 409 and "made with model toy" in response.text and "/" not in response.text
+        assert client.propagate(video)[-1]["finished"]
     with serving(tmp_path) as client:
-        assert client.labels(video, 0)[5, 10] == 1
+        assert client.labels(video, 0)[5, 10] == client.labels(video, 11)[5, 10] == 1
 
 
 def test_version_1_opens_and_other_records_are_left_alone(tmp_path):

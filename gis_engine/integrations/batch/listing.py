@@ -15,7 +15,7 @@ from gis_engine.errors import InputError, MissingFileError
 from gis_engine.io.paths import expand_home
 from gis_engine.io.written_prompts import WrittenPrompts
 
-_PROMPT_COLUMNS = "click", "box", "mask", "scribbles"
+_PROMPT_COLUMNS = "click", "box", "mask", "scribbles", "negative_click", "brush"
 _COLUMNS = "video", "name", *_PROMPT_COLUMNS
 _MAX_BYTES = 64 << 20
 # The header is the first line with this cell. What stands beside the cell is the file's separator.
@@ -43,7 +43,7 @@ def read_jobs(path: Path) -> list[Job]:
             raise InputError(f"{place}: {name!r} cannot name a folder: put a plain one in the column `name`")
         # Names that differ only in case, or in how their accents are encoded, are one folder on Windows and macOS.
         job = jobs.setdefault(
-            _composed(name).casefold(), Job(name, line, video, WrittenPrompts([], [], [], [], folder))
+            _composed(name).casefold(), Job(name, line, video, WrittenPrompts([], [], [], [], folder, [], []))
         )
         if _composed(job.name) != _composed(name) or not _same_place(job.video, video):
             raise InputError(f"{place}: line {job.line} also writes to {name}: tell them apart in the column `name`")

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import astuple
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,7 +60,8 @@ def source_digest(video: Video, prompts: Prompts, settings: Sequence[str]) -> st
     digest = hashlib.sha256(json.dumps([video.digest(), [*video.file_names], [*settings]]).encode())
     for frame, listed in sorted(prompts.items()):
         for prompt in listed:
-            object_id, value = astuple(prompt)
-            digest.update(f"{frame} {type(prompt).__name__} {object_id} {np.shape(value)}".encode())
-            digest.update(np.asarray(value).tobytes())
+            object_id, value, *options = vars(prompt).values()
+            value = np.asarray(value)
+            digest.update(f"{frame} {type(prompt).__name__} {object_id} {value.shape}".encode())
+            digest.update(value.tobytes() + "".join(map(str, filter(None, options))).encode())
     return digest.hexdigest()
