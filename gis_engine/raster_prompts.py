@@ -104,12 +104,12 @@ class RasterPrompts:
     def _not_overruled(self, object_id: int, pixels: Pixels) -> Pixels:
         covered = _among(pixels, self.outside(object_id))
         for crop in (*self.masks.values(), *self.brushed.values()):
-            covered |= _within(pixels, crop)
+            covered |= crop.holds(pixels)
         return pixels[~covered]
 
     def _not_claimed(self, object_id: int, pixels: Pixels) -> Pixels:
         covered = _among(pixels, self.inside(object_id))
-        return pixels[~(covered | _within(pixels, self.brushed[object_id]) if object_id in self.brushed else covered)]
+        return pixels[~(covered | self.brushed[object_id].holds(pixels) if object_id in self.brushed else covered)]
 
     def _brushed_over(self, older: "RasterPrompts", size: Size) -> Mapping[int, Crop]:
         """A brushed patch stands until something covers it, or a stroke on it says otherwise."""
@@ -118,8 +118,7 @@ class RasterPrompts:
         canvas = np.full(size, _UNMARKED, np.int32)
         for object_id, (region, pixels, _) in older.brushed.items():
             _, patches = cv2.connectedComponents(pixels.view(np.uint8))
-            against = self.outside(object_id)
-            against = against[_within(against, older.brushed[object_id])] - (region[1].start, region[0].start)
+            against = older.brushed[object_id].own(self.outside(object_id))
             np.copyto(canvas[region], object_id, where=pixels & ~np.isin(patches, patches[at(against)]))
         for mask in self.masks.values():
             mask.paint(canvas, _UNMARKED)
@@ -274,11 +273,3 @@ def _joined(older: Pixels | None, new: Pixels | None) -> Pixels:
 def _among(pixels: Pixels, others: Pixels) -> np.ndarray:
     """bool `[P]`."""
     return np.isin(pixels[:, 0] << 32 | pixels[:, 1], others[:, 0] << 32 | others[:, 1])
-
-
-def _within(pixels: Pixels, crop: Crop) -> np.ndarray:
-    """bool `[P]`."""
-    local = pixels - (crop.region[1].start, crop.region[0].start)
-    inside = ((local >= 0) & (local < crop.pixels.shape[::-1])).all(1)
-    inside[inside] = crop.pixels[at(local[inside])]
-    return inside

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+# A correction did harm if its own frame's score fell by more points than this.
+HARM = 0.5
+
 
 def tolerance(shape: Sequence[int]) -> int:
     """How near two outlines must be to match, in pixels: 0.008 of the diagonal."""

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from gis_engine.evaluation.interactive import Round
+from gis_engine.evaluation.metrics import HARM
 
 # DAVIS allows this long for each object and round; the area under the curve is taken over all of it.
 _SECONDS_ALLOWED = 30
-# A correction did harm if its own frame's J&F fell by more than this.
-_HARM = 0.5
 
 
 def report(clips: Mapping[str, Sequence[Round]], target: float) -> dict[str, Any]:
@@ -35,7 +34,7 @@ def report(clips: Mapping[str, Sequence[Round]], target: float) -> dict[str, Any
             "clips_reached": len(finished),
             **{measure: _mean([clip[measure] for clip in finished]) for measure in ("rounds", "seconds")},
         },
-        "harmful_corrections": _mean([gain < -_HARM for gain in gains]),
+        "harmful_corrections": _mean([gain < -HARM for gain in gains]),
         "rank_correlation": [
             _mean(values) for values in zip(*(c["rank_correlation"] for c in each.values()), strict=True)
         ],

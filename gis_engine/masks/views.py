@@ -16,6 +16,8 @@ def whole(shape: Sequence[int]) -> Region:
 
 def crop_box(mask: np.ndarray, margin: int = 0) -> Region:
     """The rows and columns that hold a bool mask; empty ones if it is empty."""
+    if not mask.size:
+        return whole((0, 0))
     x, y, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
     margin = margin if width else 0
     return (
@@ -87,6 +89,26 @@ class Crop(NamedTuple):
 
     def __array__(self, dtype: None = None, copy: bool | None = None) -> np.ndarray:
         return self.full()
+
+    def padded(self, margin: int) -> "Crop":
+        """The same mask in a rectangle that is wider all round, as far as there is room."""
+        room = [
+            (min(margin, span.start), min(margin, n - span.stop))
+            for span, n in zip(self.region, self.size, strict=True)
+        ]
+        rows, columns = (slice(span.start - a, span.stop + b) for span, (a, b) in zip(self.region, room, strict=True))
+        return Crop((rows, columns), np.pad(self.pixels, room), self.size)
+
+    def own(self, pixels: np.ndarray) -> np.ndarray:
+        """Those of the whole mask's (x, y) pixels `[P, 2]` that are set, counted from the rectangle's corner."""
+        return pixels[self.holds(pixels)] - (self.region[1].start, self.region[0].start)
+
+    def holds(self, pixels: np.ndarray) -> np.ndarray:
+        """Which of the whole mask's (x, y) pixels `[P, 2]` are set: bool `[P]`."""
+        xs, ys = (pixels - (self.region[1].start, self.region[0].start)).T
+        held = (xs >= 0) & (ys >= 0) & (xs < self.pixels.shape[1]) & (ys < self.pixels.shape[0])
+        held[held] = self.pixels[ys[held], xs[held]]
+        return held
 
     def paint(self, canvas: np.ndarray, value: float) -> None:
         np.copyto(canvas[self.region], value, where=self.pixels)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gis_engine.masks.views import Crop, Plane
+from gis_engine.prompts import Size
 from gis_engine.raster_prompts import RasterPrompts
 
 # A frame's cached tensors, what a model memorises of an annotated frame, and what it carries along a sweep.
@@ -19,8 +20,11 @@ TrackingState = Any
 
 # A stage goes from tensors, or tuples of them, to tensors. It has no state.
 LoadedStage = Callable[..., Any]
-# A model's stages for one picture size, by name. Each is loaded on first use.
-Stages = Callable[[str], LoadedStage]
+
+
+class Stages(Protocol):
+    def __call__(self, name: str, picture: Size | None = None) -> LoadedStage:
+        """A model's stage, loaded on first use. By default it is the one for the video's own working size."""
 
 
 class Runtime(Protocol):
@@ -96,7 +100,7 @@ class Reliability(NamedTuple):
 
 
 class Segmenter(Protocol):
-    """A model set up for frames of one size. It holds nothing of any video."""
+    """A model set up for frames of one size. It serves one session or tracker."""
 
     plane: Plane  # of the logits that `step` gives
     # A round's weight against the last one falls from 1, at its annotated frame, to this at the next.

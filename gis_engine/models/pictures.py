@@ -1,20 +1,7 @@
-"""Bringing pictures to a model's size and range."""
+"""Bringing pictures to a model's range."""
 
-import cv2
-import numpy as np
 import torch
 from torch import Tensor
-
-from gis_engine.prompts import Size
-
-
-def resize(picture: np.ndarray, size: Size) -> np.ndarray:
-    """`[height, width]` or `[height, width, channels]`, resampled so that every pixel counts."""
-    while picture.shape[:2] != size:
-        # Bilinear sampling skips pixels once it shrinks by more than half.
-        height, width = (max(goal, n // 2) for n, goal in zip(picture.shape, size, strict=False))
-        picture = cv2.resize(picture, (width, height), interpolation=cv2.INTER_LINEAR)
-    return picture
 
 
 def imagenet_range(pixels: int = 1) -> tuple[Tensor, Tensor]:

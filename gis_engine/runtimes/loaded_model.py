@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 from torch import nn
 
 from gis_engine.errors import InputError, WeightsError
-from gis_engine.models.base import LoadedStage, Runtime, Segmenter
+from gis_engine.models.base import LoadedStage, Runtime, Segmenter, Stages
 from gis_engine.models.spec import Checkpoint, ModelSpec, Settings
 from gis_engine.prompts import Size
 from gis_engine.runtimes.export_runtime import ExportRuntime
@@ -19,7 +19,7 @@ Interceptor = Callable[[str, Size | None, nn.Module, tuple[object, ...]], object
 
 
 class LoadedModel:
-    """`open_stage` takes a stage's name, and the video's size unless one stage serves all sizes."""
+    """`open_stage` takes a stage's name, its picture size unless one stage serves all, and the video's size."""
 
     def __init__(
         self,
@@ -27,30 +27,33 @@ class LoadedModel:
         settings: Settings,
         runtime: Runtime,
         digest: Callable[[], str],
-        open_stage: Callable[[str, Size | None], LoadedStage],
+        open_stage: Callable[[str, Size | None, Size], LoadedStage],
     ) -> None:
         self.spec, self.settings, self.runtime, self.digest = spec, settings, runtime, digest
         self._open_stage, self._opening = open_stage, threading.Lock()
         self._opened: dict[tuple[str, Size | None], LoadedStage] = {}
 
     def segmenter(self, size: Size) -> Segmenter:
-        stages = partial(self._stage, size, self.spec.picture_size(self.settings, size))
-        return self.spec.segmenter(self.settings, stages, self.runtime, size)
+        return self.spec.segmenter(self.settings, self._stages(size), self.runtime, size)
 
     def load_stages(self, size: Size) -> None:
         """Load a video's stages now, so that its first stroke does not wait and a missing one is found early."""
-        picture = self.spec.picture_size(self.settings, size)
+        stages = self._stages(size)
         for name, stage in self.spec.stages.items():
             if stage.sized:
-                self._stage(size, picture, name)
+                stages(name)
 
-    def _stage(self, size: Size, picture: Size, name: str) -> LoadedStage:
-        sized = self.spec.stages[name].sized
-        if (key := (name, picture if sized else None)) not in self._opened:
-            with self._opening:
-                if key not in self._opened:
-                    self._opened[key] = self._open_stage(name, size if sized else None)
-        return self._opened[key]
+    def _stages(self, size: Size) -> Stages:
+        own = self.spec.picture_size(self.settings, size)
+
+        def stage(name: str, picture: Size | None = None) -> LoadedStage:
+            if (key := (name, (picture or own) if self.spec.stages[name].sized else None)) not in self._opened:
+                with self._opening:
+                    if key not in self._opened:
+                        self._opened[key] = self._open_stage(*key, size)
+            return self._opened[key]
+
+        return stage
 
 
 def from_checkpoint(
@@ -59,8 +62,7 @@ def from_checkpoint(
     """With `intercept`, each call of a stage goes there in place of the module."""
     load = cache(runtime.load)
 
-    def open_stage(name: str, size: Size | None) -> LoadedStage:
-        picture = size and spec.picture_size(checkpoint.settings, size)
+    def open_stage(name: str, picture: Size | None, video: Size) -> LoadedStage:
         loaded = load(module := checkpoint.stage(name, picture), spec.stages[name].replayed)
         return (lambda *arguments: intercept(name, picture, module, arguments)) if intercept else loaded
 
@@ -74,10 +76,9 @@ def from_export(spec: ModelSpec, runtime: ExportRuntime) -> LoadedModel:
     except TypeError as error:
         raise WeightsError(f"{runtime.folder} is from another version: {EXPORT_AGAIN}") from error
 
-    def open_stage(name: str, size: Size | None) -> LoadedStage:
-        picture = size and spec.picture_size(settings, size)
-        if picture and list(picture) not in manifest.sizes:
-            raise InputError(f"{runtime.folder} has no stages for this video: export again with --size {size}")
+    def open_stage(name: str, picture: Size | None, video: Size) -> LoadedStage:
+        if list(spec.picture_size(settings, video)) not in manifest.sizes:
+            raise InputError(f"{runtime.folder} has no stages for this video: export again with --size {video}")
         return runtime.stage(stage_file(name, picture), spec.named_tuples)
 
     return LoadedModel(spec, settings, runtime, lambda: manifest.weights_digest, open_stage)

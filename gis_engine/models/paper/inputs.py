@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
+from gis_engine.masks.canvas import resize
 from gis_engine.masks.views import FrameView
 from gis_engine.models.base import AnnotationInput
-from gis_engine.models.pictures import resize
 from gis_engine.prompts import Size
 from gis_engine.raster_prompts import at
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gis_engine.masks.canvas import resize
 from gis_engine.masks.drawing import labels_from_logits
 from gis_engine.masks.views import Plane
 from gis_engine.models.base import (
@@ -25,7 +26,6 @@ from gis_engine.models.paper.inputs import Canvas, box_mask, object_maps
 from gis_engine.models.paper.neighbor import Grids
 from gis_engine.models.paper.network import Features, shrink
 from gis_engine.models.paper.transfer import Memory
-from gis_engine.models.pictures import resize
 from gis_engine.prompts import Size
 
 MOST_FRAMES = 3

@@ -1,119 +1,137 @@
-"""Correcting one object's mask with strokes.
+"""Correcting one object's mask with clicks and strokes.
 
-The corrector redraws the edge near the strokes. A stroke far from the edge points at a whole thing,
-which SAM's decoder outlines first.
+The decoder's candidates vote on what each stroke points at. The corrector settles whatever they leave, and the
+strokes that trace a thin error, near those strokes alone.
 """
-
-from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
 
-from gis_engine.masks.views import crop_box
-from gis_engine.models.pictures import resize
-from gis_engine.models.sam2.corrector import Corrector, corrector_input, distance_to
+from gis_engine.masks.canvas import Canvas, resize
+from gis_engine.masks.parts import depth_in, distance_to, touching
+from gis_engine.masks.views import Crop, crop_box, whole
+from gis_engine.models.sam2.corrector import Corrector, corrector_input
+from gis_engine.models.sam2.decoding import ZOOM_CONTEXT, Look, Looks
 from gis_engine.models.sam2.points import PointPrompts
-from gis_engine.prompts import Size
-from gis_engine.raster_prompts import at
+from gis_engine.models.sam2.proposals import vote
+from gis_engine.models.sam2.readings import Dispute, Readings, trust_for
+from gis_engine.models.sam2.strays import DetachedParts
+from gis_engine.raster_prompts import NO_PIXELS, Pixels, at
 
-Decode = Callable[[Sequence[PointPrompts]], np.ndarray]
-
-# Larger frames are shrunk to the diagonal of 854x480. The lengths below are in those pixels.
+# Lengths here are in pixels at 854x480, which has this diagonal, and grow with a larger frame.
 _DIAGONAL = 980
+# A stroke traces a thin error if it stays this near to the edge, and is this many times as long as it is deep.
+_THIN, _TRACING = 8, 4
+# The decoder is asked about this many strokes of one call, the deepest first.
+_MOST_VOTES = 4
+# A pixel changes with this share of the weight. A crop takes in all that has `_POSSIBLE`, on the whole frame.
+_NEEDED, _POSSIBLE = 0.55, 0.3
+# A change of more than this share of the mask says that the object was misread, so its other parts follow.
+_MISREAD = 0.25
+# A crop around a stroke is this many times as wide as the stroke is deep.
+_CROP_PER_DEPTH = 14
 _REACH = 20  # how far from a stroke the corrector may change the mask
 _CONTEXT = 16  # how much farther it sees
 _CAUTION = 3  # the logit that it needs to change a pixel at full reach; beside a stroke it needs none
-_DEEP = 14  # how far from the edge a stroke may point at a whole thing
-_LONG = 100  # the length of a stroke that traces a thing to remove; a quarter of it will do to add one
-_WIDTH_PER_LENGTH = 0.6  # how far a traced thing may reach from its stroke
-_MOST_DEEP_STROKES = 4
+# It sees an object at least this wide, if the frame has the pixels.
+_LEAST_WIDTH = 150
 
 
-class Correction:
-    """The strokes of one frame, and the tools to apply them."""
-
-    def __init__(self, picture: np.ndarray, decode: Decode, corrector: Corrector) -> None:
-        self._full = Size(*picture.shape[:2])
-        scale = min(_DIAGONAL / np.hypot(*self._full), 1)
-        self._size = Size(*(max(round(length * scale), 1) for length in self._full))
-        self._factors = np.divide(self._size, self._full)[::-1]
-        self._picture, self._decode, self._corrector = resize(picture, self._size), decode, corrector
-
-    def apply(self, mask: np.ndarray, new: PointPrompts, standing: PointPrompts) -> np.ndarray:
-        """The mask, changed only where the `new` strokes disagree with it. `standing` has the older ones too."""
-        adding = self._drawn(new.inside[~mask[at(new.inside)]])
-        removing = self._drawn(new.outside[mask[at(new.outside)]])
-        if not (adding | removing).any():
-            return mask
-        inside, outside = self._drawn(standing.inside), self._drawn(standing.outside)
-        old = mask if self._size == self._full else resize(mask.astype(np.float32), self._size) >= 0.5
-        ink = int(np.count_nonzero(adding | removing))
-        kept = inside | _far_core(old, removing)
-        rough = (
-            old ^ self._things(adding, ~old, outside, ink, _LONG / 4) ^ self._things(removing, old, kept, ink, _LONG)
-        )
-        distance = distance_to(adding | removing)
-        box = crop_box(distance <= _REACH, _CONTEXT)
-        logits = np.where(rough, np.float32(4), np.float32(-4))
-        found = self._corrector(corrector_input(self._picture[box], rough[box], inside[box], outside[box]))
-        found = found + np.sign(logits[box]) * (_CAUTION / _REACH * distance[box])
-        np.copyto(logits[box], found, where=distance[box] <= _REACH)
-        if self._size == self._full:
-            return logits > 0
-        changed = resize(((logits > 0) != old).astype(np.float32), self._full) > 0
-        return np.where(changed, resize(logits, self._full) > 0, mask)
-
-    def _things(self, wrong: np.ndarray, side: np.ndarray, opposed: np.ndarray, ink: int, long: float) -> np.ndarray:
-        """The things under those `wrong` strokes that lie deep in their `side` of the mask's edge.
-
-        A stroke points at a thing if it is `long`, or most of the call's `ink`. Short strokes among others
-        mark details, such as holes, where the decoder would answer with the whole part around them.
-        """
-        found = np.zeros_like(wrong)
-        if not wrong.any():
-            return found
-        depth = np.minimum(distance_to(~side), _DIAGONAL)
-        _, numbered = cv2.connectedComponents(wrong.view(np.uint8))
-        lengths = np.bincount(numbered[wrong])
-        deep = [n for n in np.unique(numbered[wrong & (depth > _DEEP)]) if lengths[n] >= min(long, ink / 2)]
-        deep = sorted(deep, key=lambda number: -lengths[number])[:_MOST_DEEP_STROKES]
-        strokes = [numbered == number for number in deep]
-        prompts = [PointPrompts(self._pixels(stroke), self._pixels(opposed)) for stroke in strokes]
-        for stroke, logits in zip(strokes, self._decode(prompts) if prompts else (), strict=True):
-            logits = resize(logits, self._size)
-            if not (thing := _touching((logits > 0) & side, stroke)).any():
-                continue
-            # The decoder is believed if it is sure of its thing, and the thing is in scale with the stroke.
-            length = np.count_nonzero(stroke)
-            widest = 2.5 * float(depth[stroke].max()) if length == ink else _WIDTH_PER_LENGTH * length
-            sure, in_scale = (
-                np.median(logits[thing]) > 2.2,
-                np.quantile(distance_to(stroke)[thing], 0.8) <= widest,
-            )
-            if sure and in_scale and thing.sum() <= 0.6 * side.sum():
-                found |= thing
-        return found
-
-    def _drawn(self, pixels: np.ndarray) -> np.ndarray:
-        canvas = np.zeros(self._size, bool)
-        canvas[at(((pixels + 0.5) * self._factors).astype(int))] = True
-        return canvas
-
-    def _pixels(self, canvas: np.ndarray) -> np.ndarray:
-        """The inverse of `_drawn`."""
-        ys, xs = np.divmod(np.flatnonzero(canvas), canvas.shape[1])
-        return (np.stack([xs, ys], 1) + 0.5) / self._factors - 0.5
+def unit_of(size: tuple[int, ...]) -> float:
+    """A frame's pixels to one at 480p."""
+    return max(float(np.hypot(*size)) / _DIAGONAL, 1)
 
 
-def _far_core(mask: np.ndarray, strokes: np.ndarray) -> np.ndarray:
-    """A pixel deep in the mask and far from the strokes. As a prompt, it keeps a part from becoming the whole."""
-    core = np.zeros_like(mask)
-    if strokes.any():
-        core.flat[(np.minimum(distance_to(~mask), _LONG) * distance_to(strokes)).argmax()] = True
-    return core & ~strokes
+def correct(
+    looks: Looks, corrector: Corrector, before: np.ndarray, new: PointPrompts, standing: PointPrompts
+) -> np.ndarray:
+    """The bool mask, changed where the `new` prompts point. `standing` has the frame's older ones too."""
+    mask, unit = before.copy(), unit_of(before.shape)
+    detached = DetachedParts(before, standing.inside, unit) if len(new.outside) else None
+    if detached:
+        detached.clear_pointed_at(mask, new.outside)
+    disputes, mask_depth = _disputes(mask, new, unit)
+    if asked := [dispute for dispute in disputes if not _traces(dispute, unit)][:_MOST_VOTES]:
+        _ask_decoder(looks, mask, asked, standing, mask_depth)
+    unsettled = [dispute.pixels[mask[at(dispute.pixels)] == dispute.removes] for dispute in disputes]
+    if len(wrong := np.concatenate([NO_PIXELS, *unsettled])):
+        _ask_corrector(looks.frame, corrector, mask, wrong, standing, unit)
+    if detached and disputes:
+        detached.clear_mostly_gone(mask)
+        DetachedParts(mask, standing.inside, unit).clear_specks_beside(mask, before & ~mask)
+    return mask
 
 
-def _touching(region: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """The connected parts of a region that hold a seed."""
-    _, parts = cv2.connectedComponents(region.view(np.uint8))
-    return np.isin(parts, np.unique(parts[seeds & region]))
+def _disputes(mask: np.ndarray, new: PointPrompts, unit: float) -> tuple[list[Dispute], float]:
+    """The deepest come first. With them, the depth of the mask's own middle."""
+    canvas = Canvas.shrunk(whole(mask.shape), unit)
+    shrunk, found = canvas.shrink(mask), []
+    for removes, pixels in (False, new.inside), (True, new.outside):
+        if len(pixels := pixels[mask[at(pixels)] == removes]):
+            placed = canvas.from_frame(pixels)
+            depths = unit * distance_to(shrunk != removes)[at(placed)].clip(0.5, _DIAGONAL)
+            pieces = cv2.connectedComponents(canvas.draw(pixels).view(np.uint8))[1][at(placed)]
+            order = np.argsort(pieces, kind="stable")
+            for piece in np.split(order, np.flatnonzero(np.diff(pieces[order])) + 1):
+                found.append(Dispute(pixels[piece], removes, float(depths[piece].max())))
+    return sorted(found, key=lambda dispute: -dispute.depth), unit * float(
+        depth_in(shrunk[crop_box(shrunk)]).max(initial=1)
+    )
+
+
+def _traces(dispute: Dispute, unit: float) -> bool:
+    return dispute.depth < _THIN * unit and len(dispute.pixels) > _TRACING * (dispute.depth + unit)
+
+
+def _ask_decoder(
+    looks: Looks, mask: np.ndarray, disputes: list[Dispute], standing: PointPrompts, mask_depth: float
+) -> None:
+    before, area = mask.copy(), np.count_nonzero(mask)
+    whole_frame, closer = Readings(looks.whole, before, standing, disputes), None
+    for dispute in disputes:
+        trust = trust_for(dispute, mask_depth)
+        ballots = [whole_frame.ballot(dispute, trust, whole_frame=True)]
+        # One crop serves the whole call, since encoding it takes longer than all the rest.
+        if dispute is disputes[0]:
+            possible = vote([ballots[0][0]], looks.size, 0, _POSSIBLE)
+            if look := _zoom(looks, before, possible, dispute):
+                closer = Readings(look, before, standing, disputes)
+        if closer:
+            ballots.append(closer.ballot(dispute, trust, whole_frame=False))
+        at_stroke, of_object = zip(*ballots, strict=True)
+        voted = vote(at_stroke, looks.size, trust.abstaining, _NEEDED)
+        change = touching(voted.pixels & (before[voted.region] == dispute.removes), voted.own(dispute.pixels))
+        change.paint(mask[voted.region], not dispute.removes)
+        if np.count_nonzero(change.pixels) > _MISREAD * area:
+            vote(of_object, looks.size, trust.abstaining, _NEEDED, everywhere=True).paint(mask, not dispute.removes)
+
+
+def _zoom(looks: Looks, mask: np.ndarray, possible: Crop, dispute: Dispute) -> Look | None:
+    """On the object as it may become, if that is small; or else on the stroke, if its error is."""
+    likely = mask.copy()
+    possible.paint(likely, not dispute.removes)
+    likely[at(dispute.pixels)] = True
+    rows, columns = crop_box(likely)
+    low, high = np.array([columns.start, rows.start]), np.array([columns.stop, rows.stop])
+    around_stroke = np.maximum(_CROP_PER_DEPTH * dispute.depth, ZOOM_CONTEXT * np.ptp(dispute.pixels, axis=0))
+    return looks.zoom((low + high) / 2, ZOOM_CONTEXT * (high - low)) or looks.zoom(
+        dispute.pixels.mean(0), around_stroke
+    )
+
+
+def _ask_corrector(
+    frame: np.ndarray, corrector: Corrector, mask: np.ndarray, wrong: Pixels, standing: PointPrompts, unit: float
+) -> None:
+    spans = [span.stop - span.start for span in crop_box(mask)] + np.ptp(wrong, axis=0).tolist()
+    unit = max(min(unit, max(spans) / _LEAST_WIDTH), 1)
+    margin = round((_REACH + _CONTEXT) * unit)
+    left, top = (wrong.min(0) - margin).clip(0).tolist()
+    right, bottom = np.minimum(wrong.max(0) + margin + 1, mask.shape[::-1]).tolist()
+    canvas = Canvas.shrunk(region := (slice(top, bottom), slice(left, right)), unit)
+    old, distance = canvas.shrink(mask), distance_to(canvas.draw(wrong))
+    picture = resize(frame[region], canvas.shape)
+    logits = corrector(corrector_input(picture, old, canvas.draw(standing.inside), canvas.draw(standing.outside)))
+    side = np.where(old, np.float32(_CAUTION), np.float32(-_CAUTION))
+    logits = np.where(distance <= _REACH, logits + side * distance / _REACH, side)
+    changed = resize(((logits > 0) != old).astype(np.float32), canvas.extent) > 0
+    np.copyto(mask[region], resize(logits, canvas.extent) > 0, where=changed)

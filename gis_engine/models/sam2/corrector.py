@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from gis_engine.masks.parts import distance_to
 from gis_engine.models.base import Runtime, Stages
 from gis_engine.models.trainable import ConvUnit, fold
 
@@ -15,11 +15,6 @@ WEIGHTS = Path(__file__).with_name("corrector.safetensors")
 SIZE_MULTIPLE = 16
 _WIDTHS = (48, 64, 96, 96)
 _DISTANCE_UNIT = 8  # levels of a byte to a pixel
-
-
-def distance_to(pixels: np.ndarray) -> np.ndarray:
-    """The distance from each pixel to the nearest true one, fp32; huge if there is none."""
-    return cv2.distanceTransform((~pixels).view(np.uint8), cv2.DIST_L2, 3)
 
 
 def corrector_input(picture: np.ndarray, mask: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:

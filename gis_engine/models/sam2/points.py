@@ -7,9 +7,11 @@ import numpy as np
 from gis_engine.models.sam2.prompt_encoder import PointKind
 from gis_engine.prompts import Size
 
-_MOST_INSIDE = 12
-_MOST_OUTSIDE = 9
-POINT_SLOTS = _MOST_INSIDE + _MOST_OUTSIDE + 3
+# The most points that stand for strokes. More make SAM hug them.
+_ALONG_INSIDE, _ALONG_OUTSIDE = 12, 9
+# With the clicks, of which the newest are kept.
+_MOST_OF_A_KIND = 20
+POINT_SLOTS = 2 * _MOST_OF_A_KIND + 3  # a box's corners, and the end
 # Points along strokes lie about this share of the frame's diagonal apart.
 _SPACING = 0.06
 
@@ -37,11 +39,19 @@ def spread(pixels: np.ndarray, spacing: float, most: int) -> np.ndarray:
     return pixels[chosen]
 
 
+def _points(pixels: np.ndarray, spacing: float, most_along: int) -> np.ndarray:
+    """Every click, and a few points along the strokes. A click is a pixel that has no neighbour."""
+    keys = pixels[:, 0] << 32 | pixels[:, 1]
+    steps = [(dx << 32) + dy for dx in (-1, 0, 1) for dy in (-1, 0, 1) if dx or dy]
+    clicked = ~np.isin(keys[:, None] + steps, keys).any(1)
+    return np.concatenate([spread(pixels[~clicked], spacing, most_along), pixels[clicked]])[-_MOST_OF_A_KIND:]
+
+
 def point_arrays(prompts: PointPrompts, size: Size) -> tuple[np.ndarray, np.ndarray]:
     """(x, y) from 0 to 1, fp32 `[POINT_SLOTS, 2]`, and each one's `PointKind`."""
     spacing = _SPACING * float(np.hypot(*size))
-    listed = [(point, PointKind.INSIDE) for point in spread(prompts.inside, spacing, _MOST_INSIDE)]
-    listed += [(point, PointKind.OUTSIDE) for point in spread(prompts.outside, spacing, _MOST_OUTSIDE)]
+    listed = [(point, PointKind.INSIDE) for point in _points(prompts.inside, spacing, _ALONG_INSIDE)]
+    listed += [(point, PointKind.OUTSIDE) for point in _points(prompts.outside, spacing, _ALONG_OUTSIDE)]
     if prompts.box is not None:
         listed += [(prompts.box[:2], PointKind.TOP_LEFT), (prompts.box[2:], PointKind.BOTTOM_RIGHT)]
     listed.append(((0, 0), PointKind.END))

@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gis_engine.masks.canvas import resize
 from gis_engine.masks.views import Plane
 from gis_engine.models.base import Annotation, AnnotationInput, Origin, Prediction, Reliability, Runtime, Stages
-from gis_engine.models.pictures import resize
 from gis_engine.models.sam2 import memory_bank
-from gis_engine.models.sam2.annotation import read_prompts
+from gis_engine.models.sam2.annotation import annotate
 from gis_engine.models.sam2.corrector import Corrector
 from gis_engine.models.sam2.decoder import DecoderOutputs
+from gis_engine.models.sam2.decoding import Looks
 from gis_engine.models.sam2.encoder import Features
 from gis_engine.models.sam2.memory_bank import MemoryBank
-from gis_engine.models.sam2.points import PointPrompts, point_arrays
 from gis_engine.models.sam2.queries import DenseQueries, SparseQueries
 from gis_engine.models.sam2.settings import TOKEN_PIXELS, Settings
 from gis_engine.prompts import Size
@@ -31,6 +31,7 @@ class Sam2Segmenter:
         height, width = (side // TOKEN_PIXELS for side in self._picture)
         margin = None if runtime.static_shapes else settings.query_margin
         self._queries = DenseQueries() if margin is None else SparseQueries(height, width, margin)
+        self._looks: Looks | None = None
         self.corrector = Corrector(runtime, stages)
         self.plane, self.least_weight = Plane((4 * height, 4 * width)), settings.least_weight
 
@@ -41,17 +42,17 @@ class Sam2Segmenter:
         return self._stages("encode")(self._runtime.upload(image[None]))
 
     def annotate(self, frame: AnnotationInput) -> Annotation:
-        labels = read_prompts(frame, lambda prompts: self.decode(frame.features, prompts), self.corrector)
+        labels = annotate(frame, self.looks(frame), self.corrector)
         return Annotation(
             labels, {i: self.memorise(frame.features, labels == i) for i in frame.changed_objects(labels)}
         )
 
-    def decode(self, features: Features, prompts: Sequence[PointPrompts]) -> np.ndarray:
-        """SAM's logits for each of K objects, `[K, 4 H, 4 W]`."""
-        upload, annotate = self._runtime.upload, self._stages("annotate")
-        arrays = (point_arrays(each, self._size) for each in prompts)
-        found = [annotate(features, upload(points[None]), upload(kinds[None])) for points, kinds in arrays]
-        return np.concatenate(self._runtime.download(*found)())
+    def looks(self, frame: AnnotationInput) -> Looks:
+        """The last frame's are kept, so that the next click can use the same crop."""
+        if self._looks is None or self._looks.frame is not frame.picture:
+            zoomed = Size(*(TOKEN_PIXELS * side for side in self._settings.zoom_grid))
+            self._looks = Looks(frame.picture, frame.features, (self._picture, zoomed), self._stages, self._runtime)
+        return self._looks
 
     def memorise(self, features: Features, mask: np.ndarray) -> MemoryBank:
         """One object's mask, bool `[height, width]`."""
@@ -64,7 +65,7 @@ class Sam2Segmenter:
         return memory_bank.consulted(annotated, origin, direction)
 
     def begin(self, origin: Origin) -> MemoryBank:
-        banks = []
+        self._looks, banks = None, []
         for mask, frames in zip(origin.masks, origin.conditioning, strict=True):
             start = (
                 frames[origin.frame].memory if origin.frame in frames else self.memorise(origin.features, mask.full())

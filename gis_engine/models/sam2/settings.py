@@ -17,6 +17,8 @@ class Settings:
 
     # The working sizes on offer, as (height, width) in tokens. Each is moved to the nearest that the encoder takes.
     grids: tuple[tuple[int, int], ...]
+    # The same for a zoomed crop, on which small objects and small corrections are decoded.
+    zoom_grid: tuple[int, int] = (28, 42)
     # The encoder's global attention sees beyond a token's own window at half the resolution.
     coarse_context: bool = True
     # On a CPU, tokens run when they are this near to the last mask; a mask that outruns them is redone.
@@ -30,12 +32,20 @@ class Settings:
             raise InputError("settings need at least one grid, and a query_margin of 1 or more, or None")
 
     @classmethod
-    def from_fields(cls, grids: list[list[int]], memory: dict[str, Any], **fields: Any) -> "Settings":
+    def from_fields(
+        cls, grids: list[list[int]], zoom_grid: list[int], memory: dict[str, Any], **fields: Any
+    ) -> "Settings":
         """The inverse of `dataclasses.asdict`."""
-        return cls(tuple((height, width) for height, width in grids), memory=MemorySettings(**memory), **fields)
+        return cls(
+            tuple((height, width) for height, width in grids),
+            (zoom_grid[0], zoom_grid[1]),
+            memory=MemorySettings(**memory),
+            **fields,
+        )
 
     def fitted_to(self, encoder: HieraConfig) -> "Settings":
-        return replace(self, grids=tuple(encoder.legal_grid(grid, self.coarse_context) for grid in self.grids))
+        zoom_grid, *grids = (encoder.legal_grid(grid, self.coarse_context) for grid in (self.zoom_grid, *self.grids))
+        return replace(self, grids=tuple(grids), zoom_grid=zoom_grid)
 
     def picture_sizes(self) -> list[Size]:
         return [Size(TOKEN_PIXELS * height, TOKEN_PIXELS * width) for height, width in self.grids]
@@ -62,9 +72,10 @@ PUBLISHED = Settings(
 
 QUALITIES = {
     "fast": Settings(grids=((28, 42), (42, 28)), query_margin=2, memory=MemorySettings(tokens=448)),
-    "balanced": Settings(grids=((42, 56), (56, 42)), memory=MemorySettings(tokens=640)),
+    "balanced": Settings(grids=((42, 56), (56, 42)), zoom_grid=(42, 42), memory=MemorySettings(tokens=640)),
     "high": Settings(
         grids=((70, 70),),
+        zoom_grid=(56, 56),
         query_margin=5,
         memory=MemorySettings(margin=2, tokens=2048, older_frames=5, older_spacing=2, pointer_bias=0),
     ),

@@ -7,6 +7,7 @@ import numpy as np
 from torch import nn
 
 from gis_engine.digests import file_digest
+from gis_engine.masks.views import whole
 from gis_engine.models.base import AnnotationInput, ConditioningFrame, Prediction, Reliability
 from gis_engine.models.blending import Blend
 from gis_engine.models.sam2 import memory_bank, stages
@@ -50,7 +51,7 @@ class Sam2Checkpoint:
         grid, crops = self._grids[picture], not static and settings.query_margin is not None
         return {
             "encode": lambda: ImageEncoder(network.encoder, *shape, settings.coarse_context),
-            "annotate": lambda: stages.Annotate(network, grid),
+            "decode": lambda: stages.Decode(network, grid),
             "condition": lambda: stages.Condition(network, grid),
             "step": lambda: stages.Step(network, grid, static),
             "blend": lambda: Blend(),
@@ -72,7 +73,9 @@ def _limits(settings: Settings, objects: int) -> dict[str, list[int]]:
 
 def _annotate_example(segmenter: Sam2Segmenter, frame: AnnotationInput) -> list[dict[int, ConditioningFrame]]:
     masks = [mask.full() for mask in frame.prompts.masks.values()]
-    segmenter.decode(frame.features, [PointPrompts(np.argwhere(masks[0])[:, ::-1], NO_PIXELS)])
+    looks, points = segmenter.looks(frame), PointPrompts(np.argwhere(masks[0])[:, ::-1], NO_PIXELS)
+    for look in looks.whole, looks.crop(whole(looks.size)):
+        look.decode(points, look.decode(points)[0].logits)
     planes = np.dstack([frame.picture, masks[0], 255 - frame.picture[..., :2]])
     segmenter.corrector(cv2.resize(planes, (80 + 16 * len(masks), 64), interpolation=cv2.INTER_NEAREST))
     return [{0: ConditioningFrame(segmenter.memorise(frame.features, mask), 1)} for mask in masks]
@@ -80,7 +83,7 @@ def _annotate_example(segmenter: Sam2Segmenter, frame: AnnotationInput) -> list[
 
 _STAGES = {
     "encode": StageSpec(["features"]),
-    "annotate": StageSpec(["logits"]),
+    "decode": StageSpec(["logits", "predicted_iou"]),
     "condition": StageSpec(["bank"]),
     "step": StageSpec(["prediction"], _by_object),
     "blend": StageSpec(["logits"], _by_object),

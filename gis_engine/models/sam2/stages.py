@@ -14,7 +14,6 @@ from gis_engine.models.sam2.memory_attention import MemoryAttention
 from gis_engine.models.sam2.memory_bank import Entry, MemoryBank, RecentFrames
 from gis_engine.models.sam2.network import Grid, Network
 from gis_engine.models.sam2.positions import fourier_encoding
-from gis_engine.models.sam2.prompt_encoder import PointKind
 from gis_engine.models.sam2.settings import TOKEN_PIXELS
 from gis_engine.models.sam2.tokens import Selection, occupied_tokens, take
 
@@ -37,46 +36,22 @@ def _best_of_three(decoded: Decoded) -> Tensor:
     return decoded.predicted_iou[:, 1:].argmax(1, keepdim=True) + 1
 
 
-def _merit(logits: Tensor, predicted_iou: Tensor, points: Tensor, kinds: Tensor) -> Tensor:
-    """Rank candidates `[K, C, h, w]`: sure, crisp and true to the points; then whole things before parts."""
-    height, width = logits.shape[2:]
-    pixels = (points[..., 1] * height).long().clamp(max=height - 1) * width
-    pixels = pixels + (points[..., 0] * width).long().clamp(max=width - 1)
-    covered = logits.flatten(2).gather(2, pixels[:, None].expand(-1, logits.shape[1], -1)) > 0
-    stroked = (kinds <= PointKind.INSIDE.value)[:, None]
-    obeyed = ((covered.long() == kinds[:, None]) & stroked).sum(2) / stroked.sum(2).clamp(min=1)
-    sure, area, possible = ((logits > level).sum((2, 3)).float() for level in (1, 0, -1))
-    # Of SAM's four candidates, the second is the one that it means as the whole.
-    whole = torch.arange(logits.shape[1], device=logits.device) % 4 == 1
-    return predicted_iou + sure / (possible + 1) + 2 * obeyed + 0.1 * (area + 1).log() + 0.2 * whole
+class Decode(Stage):
+    def forward(
+        self, features: Features, points: Tensor, kinds: Tensor, prior: Tensor, has_prior: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """SAM's four masks `[K, 4, 4 H, 4 W]`, and their predicted IoU `[K, 4]`.
 
-
-class Annotate(Stage):
-    def forward(self, features: Features, points: Tensor, kinds: Tensor) -> Tensor:
-        """points `[K, P, 2]` as (x, y) from 0 to 1, `PointKind`s `[K, P]` -> logits `[K, 4 H, 4 W]`."""
-        prompts, objects = self.network.prompts, points.shape[0]
-        inside = kinds == PointKind.INSIDE.value
-        # Points close together make SAM hug them, so the stroke's middle alone is tried as well.
-        middle = kinds.masked_fill(inside & (inside.cumsum(1) > 1), PointKind.PADDING.value)
-        logits, decoded = self.candidates(features, points.repeat(2, 1, 1), torch.cat([kinds, middle]), prompts.no_mask)
-        logits, iou = (torch.cat([x[:objects], x[objects:]], 1) for x in (logits, decoded.predicted_iou))
-        choice = _merit(logits, iou, points, kinds).argmax(1, keepdim=True)
-        boxed = (kinds == PointKind.TOP_LEFT.value).any(1, keepdim=True)
-        draft = take(logits, choice.masked_fill(boxed, 0))[:, 0]
-        # A second look, with the draft as a prompt, cleans up its edges and holes.
-        logits, decoded = self.candidates(features, points, kinds, prompts.mask(draft))
-        masks, drafted = logits > 0, draft[:, None] > 0
-        likeness = (masks & drafted).sum((2, 3)) / ((masks | drafted).sum((2, 3)) + 1)
-        return take(logits, (likeness + decoded.predicted_iou / 2).argmax(1, keepdim=True))[:, 0]
-
-    def candidates(self, features: Features, points: Tensor, kinds: Tensor, prior: Tensor) -> tuple[Tensor, Decoded]:
-        """SAM's four masks, `[K, 4, 4 H, 4 W]`. `prior` is added to the image tokens."""
-        network, grid, objects = self.network, self.grid, points.shape[0]
+        points `[K, P, 2]` are (x, y) from 0 to 1, and kinds `[K, P]` their `PointKind`s. prior `[K, 4 H, 4 W]` is
+        a mask's logits, which count where has_prior, bool `[K]`.
+        """
+        network, grid = self.network, self.grid
         tokens, bias = network.prompts.points(fourier_encoding(points, network.directions), kinds)
-        image = (features.embedding + network.no_memory + prior).expand(objects, -1, -1)
-        decoded = network.decoder(image, grid.fourier, tokens, None, bias)
-        rows = grid.all_tokens(objects)
-        return network.decoder.upscale(decoded.image, features, decoded.hyperweights, grid.height, rows), decoded
+        dense = torch.where(has_prior[:, None, None], network.prompts.mask(prior), network.prompts.no_mask)
+        decoded = network.decoder(features.embedding + network.no_memory + dense, grid.fourier, tokens, None, bias)
+        rows = grid.all_tokens(points.shape[0])
+        logits = network.decoder.upscale(decoded.image, features, decoded.hyperweights, grid.height, rows)
+        return logits, decoded.predicted_iou
 
 
 class Condition(Stage):
