@@ -10,9 +10,22 @@ if TYPE_CHECKING:
     from gis_engine.prompts import Absent, Box, Brush, Click, Mask, Scribble
     from gis_engine.session.result import Result
     from gis_engine.session.session import Session
-    from gis_engine.session.tracker import Tracker
+    from gis_engine.session.tracker import EncodedFrame, Tracker
 
-__all__ = ["Absent", "Box", "Brush", "Click", "Engine", "GisError", "Mask", "Result", "Scribble", "Session", "Tracker"]
+__all__ = [
+    "Absent",
+    "Box",
+    "Brush",
+    "Click",
+    "EncodedFrame",
+    "Engine",
+    "GisError",
+    "Mask",
+    "Result",
+    "Scribble",
+    "Session",
+    "Tracker",
+]
 
 # Imported on first use: torch takes a second to load, and `gis-engine --help` needs none of it.
 _MODULES = {
@@ -20,7 +33,7 @@ _MODULES = {
     "Engine": "engine",
     "Result": "session.result",
     "Session": "session.session",
-    "Tracker": "session.tracker",
+    **dict.fromkeys(["EncodedFrame", "Tracker"], "session.tracker"),
 }
 
 

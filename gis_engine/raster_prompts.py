@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
+from typing import Any
 
 import cv2
 import numpy as np
@@ -26,6 +27,7 @@ from gis_engine.prompts import (
 Pixels = np.ndarray  # int64 [P, 2] as (x, y)
 NO_PIXELS = np.zeros((0, 2), np.int64)
 _KINDS = "Scribble, Click, Box, Brush, Mask or Absent"
+_BY_ID = "strokes", "negatives", "boxes", "brushed", "masks"
 _UNMARKED = -1
 # A brush's time grows with the pixels that it passes over, counted as often as it does. Real use is under 1%.
 _MOST_BRUSHED = 2**31
@@ -45,6 +47,8 @@ class RasterPrompts:
     boxes: Mapping[int, tuple[float, ...]] = field(default_factory=dict)
     brushed: Mapping[int, Crop] = field(default_factory=dict)
     masks: Mapping[int, Crop] = field(default_factory=dict)
+    # The objects whose masks began with these strokes or boxes. The others' strokes mend masks from elsewhere.
+    outlined: frozenset[int] = frozenset()
 
     @property
     def objects(self) -> list[int]:
@@ -65,22 +69,25 @@ class RasterPrompts:
 
     def without(self, objects: Iterable[int]) -> "RasterPrompts":
         gone = set(objects)
-        return RasterPrompts(*({i: x for i, x in kind.items() if i not in gone} for kind in vars(self).values()))
+        kinds: dict[str, Any] = {
+            name: {i: x for i, x in getattr(self, name).items() if i not in gone} for name in _BY_ID
+        }
+        return RasterPrompts(**kinds, outlined=self.outlined - gone)
 
-    def over(self, older: "RasterPrompts | None", size: Size) -> "RasterPrompts":
+    def over(self, older: "RasterPrompts | None", labels: np.ndarray) -> "RasterPrompts":
         """What stands on a frame once these prompts are made: they, and older ones that nothing overrules.
 
-        Masks do not stand: later prompts may change any part of them.
+        `labels` is the frame's label map before them. Masks do not stand: later prompts may change any part of them.
         """
-        if older is None:
-            return RasterPrompts(self.strokes, self.negatives, self.boxes, self.brushed)
-        older = older.without({*self.masks, *self.boxes} - {0})
+        older = (older or RasterPrompts()).without({*self.masks, *self.boxes} - {0})
+        started = {i for i in self.strokes.keys() - {0, *self.masks, *self.brushed} if not (labels == i).any()}
         marks = {i: self._not_overruled(i, pixels) for i, pixels in older.strokes.items()}
         strokes = {i: _joined(marks.get(i), self.strokes.get(i)) for i in marks.keys() | self.strokes.keys()}
         marks = {i: self._not_claimed(i, pixels) for i, pixels in older.negatives.items()}
         negatives = {i: _joined(marks.get(i), self.negatives.get(i)) for i in marks.keys() | self.negatives.keys()}
         strokes, negatives = ({i: x for i, x in sorted(kind.items()) if len(x)} for kind in (strokes, negatives))
-        return RasterPrompts(strokes, negatives, {**older.boxes, **self.boxes}, self._brushed_over(older, size))
+        boxes, brushed = {**older.boxes, **self.boxes}, self._brushed_over(older, Size(*labels.shape))
+        return RasterPrompts(strokes, negatives, boxes, brushed, outlined=older.outlined | started | {*self.boxes})
 
     def with_masks(self, labels: np.ndarray) -> np.ndarray:
         """A copy of the label map, int32, with the masks and the brushes exactly as they were given."""

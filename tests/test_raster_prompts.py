@@ -49,8 +49,8 @@ def test_each_prompt_sets_exactly_its_pixels_and_the_latest_wins(prompts):
 
 
 def test_a_brushed_patch_stands_until_a_stroke_on_it_says_otherwise():
-    standing = read_prompts([Brush(1, [(2, 2)], 1), Brush(1, [(8, 8)], 1)], SIZE).over(None, SIZE)
-    standing = read_prompts([Click(1, (2, 2)), Click(1, (8, 9), negative=True)], SIZE).over(standing, SIZE)
+    standing = read_prompts([Brush(1, [(2, 2)], 1), Brush(1, [(8, 8)], 1)], SIZE).over(None, np.zeros(SIZE))
+    standing = read_prompts([Click(1, (2, 2)), Click(1, (8, 9), negative=True)], SIZE).over(standing, np.zeros(SIZE))
     assert (standing.brushed[1].full() == pixels_of(Brush(1, [(2, 2)], 1))).all()
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from gis_engine.choices import check_choice
 from gis_engine.cli import options
 from gis_engine.errors import InputError
 
@@ -32,6 +33,10 @@ def evaluate(
     seed: Annotated[int, Option(min=0, help="Picks the first frame, or scribble file 001, 002 or 003.")] = 0,
     thorough: Annotated[bool, Option("--thorough", help="The robot also corrects thin parts.")] = False,
     target: Annotated[float, Option(min=0, max=100, help="The J&F at which a video is finished.")] = 90,
+    click_robot: Annotated[str | None, Option(help="Score clicks on single frames: careful or sloppy.")] = None,
+    most_clicks: Annotated[int, Option(min=1, max=100, help="Clicks an object, with --click-robot.")] = 12,
+    short_side: Annotated[int | None, Option(min=16, max=4320, help="Resize to this, with --click-robot.")] = None,
+    peer: Annotated[bool, Option(help="With --click-robot, also run SAM 2.1 in transformers if installed.")] = True,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
     output: Annotated[Path | None, Option("--output", "-o", help="A folder for report.json and plots.")] = None,
     overwrite: options.Overwrite = False,
@@ -42,8 +47,9 @@ def evaluate(
     quality: options.Quality = "balanced",
     precision: options.Precision = "auto",
 ) -> None:
-    """Score labelled clips: tracked from the first frame's true mask or, with --guidance, by a robot's rounds."""
+    """Score labelled clips: from the first true mask, by a robot's rounds, or by its clicks on single frames."""
     from gis_engine.engine import Engine
+    from gis_engine.evaluation.click_robots import CLICK_ROBOTS
     from gis_engine.evaluation.davis import find_clips
     from gis_engine.evaluation.interactive import Protocol
 
@@ -51,20 +57,32 @@ def evaluate(
     protocol = (
         Protocol(guidance or "rs4", first or "robot", clicks, rounds, seed, thorough) if guidance or first else None
     )
+    if click_robot:
+        check_choice("--click-robot", click_robot, CLICK_ROBOTS)
+        if protocol:
+            raise InputError("--click-robot scores single frames, so it does not go with --guidance or --first")
     if output:
         if output.is_dir() and any(output.iterdir()) and not overwrite:
             raise InputError(f"{output} is not empty: write elsewhere, or pass --overwrite")
         if protocol and not find_spec("matplotlib"):
             raise InputError("plots need matplotlib: install it, or use --json in place of --output")
         output.mkdir(parents=True, exist_ok=True)
-    width = max(4, *(len(each.name) for each in clips))
+    width = max(12 if click_robot else 4, *(len(each.name) for each in clips))
 
     def show(name: str, cells: Sequence[object]) -> None:
         if not as_json:
             texts = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells)
             print(name.ljust(width), *(text.rjust(7) for text in texts), flush=True)
 
-    if protocol:
+    if click_robot:
+        from gis_engine.evaluation.click_baseline import baseline_for
+        from gis_engine.evaluation.clicks import compare, engine_subject
+
+        engine = Engine(model, weights, device, runtime, quality, precision=precision)
+        subjects = {"gis-engine": engine_subject(engine)} | (baseline_for(model, engine.device) if peer else {})
+        figures = compare(subjects, clips, CLICK_ROBOTS[click_robot], most_clicks, short_side, seed)
+        _show_clicks(figures, show)
+    elif protocol:
         engine = Engine(model, weights, device, runtime, quality, precision=precision)
         figures = _interactive(engine, clips, protocol, target, show, output)
         if not as_json:
@@ -90,6 +108,15 @@ def _tracking(engine: "Engine", clips: Sequence["Clip"], show: Show) -> dict[str
     mean = together(rows).summary()
     show("mean", list(mean.values()))
     return {"clips": {row.name: row.summary() for row in rows}, "mean": mean}
+
+
+def _show_clicks(figures: dict[str, Any], show: Show) -> None:
+    first = next(iter(figures.values()))
+    counts = sorted({n for n in (1, 2, 3, 5, 8) if n < len(first["IoU"])} | {len(first["IoU"])})
+    show("IoU by click", [*counts, *(f"to {goal}" for goal in first["clicks_to"]), "hurt %"])
+    for name, each in figures.items():
+        needed = (f"{clicks:.2f}" for clicks in each["clicks_to"].values())
+        show(name, [*(each["IoU"][n - 1] for n in counts), *needed, 100 * each["harmful_clicks"]])
 
 
 def _interactive(

@@ -1,13 +1,14 @@
 """SAM 2.1 in transformers under a click robot, prompted as Meta's own predictor does it."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import torch
 
-from gis_engine.errors import BackendError, WeightsError
-from gis_engine.evaluation.clicks import Steer
+from gis_engine.errors import WeightsError
+from gis_engine.evaluation.clicks import Steer, Subject
 from gis_engine.models.sam2.variants import VARIANTS
 from gis_engine.prompts import Click, Scribble
 
@@ -15,15 +16,19 @@ from gis_engine.prompts import Click, Scribble
 _LOGIT_LIMIT = 32
 
 
+def baseline_for(model: str, device: torch.device) -> dict[str, Subject]:
+    """SAM 2.1 in the same size as the model, or else tiny, by name. It is left out unless the `peer` extra is there."""
+    if not (find_spec("transformers") and find_spec("torchvision")):
+        return {}
+    return {"transformers": TransformersSubject(model if model in VARIANTS else "sam2", device)}
+
+
 class TransformersSubject:
     """See `Subject`. Each call has all the points so far, and the last logits. A stroke is its ends and its middle."""
 
     def __init__(self, model: str, device: torch.device) -> None:
-        try:
-            import torchvision  # noqa: F401
-            import transformers
-        except ImportError as error:
-            raise BackendError("SAM 2.1 needs transformers: in a clone, pip install '.[peer]'") from error
+        import transformers
+
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()
         repository, revision, _ = VARIANTS[model]

@@ -1,7 +1,7 @@
 """How quickly clicks bring one object's mask on one frame to the true one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from gis_engine.engine import Engine
+from gis_engine.errors import InputError
 from gis_engine.evaluation.click_robots import OBJECT, ClickRobot
 from gis_engine.evaluation.davis import Clip
 from gis_engine.evaluation.metrics import HARM, region_similarity
@@ -74,6 +75,26 @@ def iou_curves(subject: Subject, still: Still, robot: ClickRobot, clicks: int, s
             curve.append(100 * region_similarity(mask, truth))
         curves[object_id] = curve
     return curves
+
+
+def compare(
+    subjects: Mapping[str, Subject],
+    clips: Sequence[Clip],
+    robot: ClickRobot,
+    clicks: int,
+    short_side: int | None,
+    seed: int,
+) -> dict[str, Any]:
+    """Each subject's figures, ready for JSON. `curves` has each object's IoU by click, under CLIP/ID."""
+    curves: dict[str, dict[str, list[float]]] = {name: {} for name in subjects}
+    for clip in clips:
+        for still in stills(clip, short_side):
+            for name, subject in subjects.items():
+                found = iou_curves(subject, still, robot, clicks, seed)
+                curves[name] |= {f"{clip.name}/{object_id}": curve for object_id, curve in found.items()}
+    if not all(curves.values()):
+        raise InputError("the annotations hold no object")
+    return {name: summarise(list(each.values())) | {"curves": each} for name, each in curves.items()}
 
 
 def summarise(curves: Sequence[Sequence[float]]) -> dict[str, Any]:

@@ -97,9 +97,9 @@ class Session(SessionView):
         if len(objects) > MAX_OBJECTS:
             raise InputError(f"that makes {len(objects)} objects; the limit is {MAX_OBJECTS}")
         known = [object_id for object_id, mask in self._state.masks(frame).items() if mask is not None]
-        standing = raster.over(self._state.prompts.get(frame), self.size)
+        standing = raster.over(self._state.prompts.get(frame), labels := self.labels(frame))
         with self._computing():
-            annotated = AnnotationInput(*self._cache.with_picture(frame), self.labels(frame), known, raster, standing)
+            annotated = AnnotationInput(*self._cache.with_picture(frame), labels, known, raster, standing)
             annotation = self._pipeline.segmenter.annotate(annotated)
         state = self._state.copy()
         state.record(frame, annotation, standing, len(self))

@@ -48,7 +48,12 @@ class Tracker:
         picture, features, _ = self._encoded(frame)
         with pipeline.computing():
             annotated = AnnotationInput(
-                picture, features, np.zeros(self._size, np.uint8), [], prompts, prompts.over(None, self._size)
+                picture,
+                features,
+                np.zeros(self._size, np.uint8),
+                [],
+                prompts,
+                prompts.over(None, np.zeros(self._size, np.uint8)),
             )
             first_labels, memories = pipeline.segmenter.annotate(annotated)
             crops = crops_by_id(first_labels)

@@ -53,7 +53,7 @@ def test_clicks_and_boxes_give_masks_and_a_picture_is_encoded_once(call, monkeyp
         assert (status, shape["type"], shape["attributes"]) == (200, "mask", [])
         mask = masks.decode_mask(shape["points"], image_width=WIDTH, image_height=HEIGHT)
         assert region_similarity(mask, TRUTH == 1) > 0.9
-        monkeypatch.setattr(Engine, "encode", None)
+        monkeypatch.setattr(Engine, "open", None)
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,12 @@ def test_stages_have_fixed_shapes_and_never_look_at_data(model, weights, clip, t
 
     monkeypatch.setattr("gis_engine.engine.TorchRuntime", partial(Watched, static_shapes=True))
     assert_alike(two_rounds(Engine(model, weights, "cpu", **options), clip), expected, 0.995)
-    assert {type(stage).__name__ for stage in calls} >= {"Annotate", "Step", "Blend", "Remember"}
+    assert {type(stage).__name__ for stage in calls} >= {
+        "Decode" if model == "sam2" else "Annotate",
+        "Step",
+        "Blend",
+        "Remember",
+    }
     assert {type(stage).__name__ for stage in calls} & {"Encode", "ImageEncoder"}
     for stage, arguments in calls.items():
         stage, empty = stage.to("meta"), tree_map(lambda x: x.to("meta"), arguments)

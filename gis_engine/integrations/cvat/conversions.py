@@ -9,7 +9,7 @@ from PIL import Image
 from gis_engine.errors import InputError
 from gis_engine.io.images import check_limit
 from gis_engine.io.shapes import Shape, polygons, runs
-from gis_engine.prompts import MAX_STROKE_POINTS, Box, Click, Mask, Prompt, Size
+from gis_engine.prompts import MAX_STROKE_POINTS, Box, Click, Mask, Size
 
 OBJECT = 1  # CVAT asks about one object at a time
 
@@ -25,14 +25,14 @@ def rgb(image: Image.Image) -> np.ndarray:
     return np.asarray(image.convert("RGB"))
 
 
-def interaction_prompts(positive: object, negative: object, corners: object, size: Size) -> list[Prompt]:
+def interaction_prompts(positive: object, negative: object, corners: object, size: Size) -> list[Box | Click]:
     """An interactor's (x, y) points and box. With nothing that marks the object, there are no prompts."""
     last = size.width - 1, size.height - 1
     inside, outside = _points(positive, "pos_points").clip(0, last), _points(negative, "neg_points").clip(0, last)
-    marks: list[Prompt] = [Click(OBJECT, point) for point in inside]
+    marks: list[Box | Click] = [Click(OBJECT, tuple(point)) for point in inside.tolist()]
     if len(box := _points(corners, "obj_bbox")):
         marks.append(box_prompt(box, size))
-    return marks and [*marks, *(Click(0, point) for point in outside)]
+    return marks and [*marks, *(Click(OBJECT, tuple(point), negative=True) for point in outside.tolist())]
 
 
 def box_prompt(corners: np.ndarray, size: Size) -> Box:
@@ -40,7 +40,7 @@ def box_prompt(corners: np.ndarray, size: Size) -> Box:
     if len(corners) != 2:
         raise InputError(f"a box needs two corners, not {len(corners)}")
     low = corners.min(0).clip(0, (size.width - 1, size.height - 1))
-    return Box(OBJECT, np.concatenate([low, corners.max(0).clip(low + 1, size[::-1])]))
+    return Box(OBJECT, (*low.tolist(), *corners.max(0).clip(low + 1, size[::-1]).tolist()))
 
 
 def polygon_prompt(points: Sequence[float], size: Size) -> Mask:

@@ -5,10 +5,9 @@ from typing import Any
 import cvat_sdk.auto_annotation as cvat
 from PIL import Image
 
-from gis_engine.engine import Engine
+from gis_engine import Engine
 from gis_engine.integrations.cvat.conversions import rgb
-from gis_engine.integrations.cvat.interaction import interact
-from gis_engine.session.tracker import EncodedFrame
+from gis_engine.integrations.cvat.interaction import Interaction
 
 
 class InteractorFunction:
@@ -17,14 +16,14 @@ class InteractorFunction:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def preprocess_image(self, context: object, image: Image.Image) -> EncodedFrame:
-        """The agent keeps this, so later clicks on the frame skip the encoder."""
-        return self._engine.encode(rgb(image))
+    def preprocess_image(self, context: object, image: Image.Image) -> Interaction:
+        """The agent keeps this, so later clicks on the frame correct the mask that the earlier ones made."""
+        return Interaction(self._engine, rgb(image))
 
     def detect(
-        self, context: object, frame: EncodedFrame, prompts: cvat.InteractionPrompts
+        self, context: object, frame: Interaction, prompts: cvat.InteractionPrompts
     ) -> list[cvat.InteractionResultShape]:
-        masks = interact(self._engine, frame, prompts.pos_points, prompts.neg_points, prompts.bounding_box)
+        masks = frame.answer(prompts.pos_points, prompts.neg_points, prompts.bounding_box)
         return [cvat.InteractionResultShape(type="mask", points=points) for points in masks]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from cvat_sdk.masks import decode_mask
 from PIL import Image
 
-from gis_engine.engine import Engine
+from gis_engine import EncodedFrame, Engine, Tracker
 from gis_engine.integrations.cvat.conversions import (
     OBJECT,
     box_prompt,
@@ -19,7 +19,6 @@ from gis_engine.integrations.cvat.conversions import (
 )
 from gis_engine.io.shapes import Shape, shapes_in
 from gis_engine.prompts import Mask, Prompt, Size
-from gis_engine.session.tracker import EncodedFrame, Tracker
 
 
 class _ShapeType(NamedTuple):

@@ -40,7 +40,9 @@ def annotate(frame: AnnotationInput, looks: Looks, corrector: Corrector) -> np.n
             claim(object_id, mask)
 
     corrected = {
-        i: Crop.of(correct(looks, corrector, labels == i, _points(prompts, i), _points(standing, i)))
+        i: Crop.of(
+            correct(looks, corrector, labels == i, _points(prompts, i), _points(standing, i), i in standing.outlined)
+        )
         for i in sorted(_disputed(labels, prompts) - {0, *prompts.masks})
     }
     for object_id, mask in corrected.items():

@@ -14,14 +14,20 @@ from gis_engine.models.sam2.corrector import Corrector, corrector_input
 from gis_engine.models.sam2.decoding import ZOOM_CONTEXT, Look, Looks
 from gis_engine.models.sam2.points import PointPrompts
 from gis_engine.models.sam2.proposals import vote
-from gis_engine.models.sam2.readings import Dispute, Readings, trust_for
+from gis_engine.models.sam2.readings import Dispute, Readings, on_its_thing, trust_for
 from gis_engine.models.sam2.strays import DetachedParts
 from gis_engine.raster_prompts import NO_PIXELS, Pixels, at
 
 # Lengths here are in pixels at 854x480, which has this diagonal, and grow with a larger frame.
 _DIAGONAL = 980
-# A stroke traces a thin error if it stays this near to the edge, and is this many times as long as it is deep.
-_THIN, _TRACING = 8, 4
+# A stroke traces its error if it is this many times as long as it is deep. A shorter one only points, like a click.
+_TRACING = 4
+# A traced error reaches this share of the stroke's length from it,
+_REACH_PER_LENGTH = 0.6
+# and one within this depth of the edge is too thin for the decoder.
+_THIN = 8
+# Among other strokes, a shorter one than this marks a detail, where the decoder would take the whole part around it.
+_LONG_ADDING, _LONG_REMOVING = 25, 100
 # The decoder is asked about this many strokes of one call, the deepest first.
 _MOST_VOTES = 4
 # A pixel changes with this share of the weight. A crop takes in all that has `_POSSIBLE`, on the whole frame.
@@ -30,6 +36,8 @@ _NEEDED, _POSSIBLE = 0.55, 0.3
 _MISREAD = 0.25
 # A crop around a stroke is this many times as wide as the stroke is deep.
 _CROP_PER_DEPTH = 14
+# A slender mask counts as this deep, as a share of its area's root. Otherwise any click in it would be deep.
+_STOUT = 0.25
 _REACH = 20  # how far from a stroke the corrector may change the mask
 _CONTEXT = 16  # how much farther it sees
 _CAUTION = 3  # the logit that it needs to change a pixel at full reach; beside a stroke it needs none
@@ -43,16 +51,19 @@ def unit_of(size: tuple[int, ...]) -> float:
 
 
 def correct(
-    looks: Looks, corrector: Corrector, before: np.ndarray, new: PointPrompts, standing: PointPrompts
+    looks: Looks, corrector: Corrector, before: np.ndarray, new: PointPrompts, standing: PointPrompts, outlined: bool
 ) -> np.ndarray:
-    """The bool mask, changed where the `new` prompts point. `standing` has the frame's older ones too."""
+    """The bool mask, changed where the `new` prompts point. `standing` has the frame's older ones too.
+
+    If `outlined`, the mask was made by those prompts, and not by a round or a mask prompt.
+    """
     mask, unit = before.copy(), unit_of(before.shape)
     detached = DetachedParts(before, standing.inside, unit) if len(new.outside) else None
     if detached:
         detached.clear_pointed_at(mask, new.outside)
     disputes, mask_depth = _disputes(mask, new, unit)
-    if asked := [dispute for dispute in disputes if not _traces(dispute, unit)][:_MOST_VOTES]:
-        _ask_decoder(looks, mask, asked, standing, mask_depth)
+    if asked := _for_decoder(disputes, unit):
+        _ask_decoder(looks, mask, asked, standing, outlined, mask_depth)
     unsettled = [dispute.pixels[mask[at(dispute.pixels)] == dispute.removes] for dispute in disputes]
     if len(wrong := np.concatenate([NO_PIXELS, *unsettled])):
         _ask_corrector(looks.frame, corrector, mask, wrong, standing, unit)
@@ -79,15 +90,29 @@ def _disputes(mask: np.ndarray, new: PointPrompts, unit: float) -> tuple[list[Di
     )
 
 
-def _traces(dispute: Dispute, unit: float) -> bool:
-    return dispute.depth < _THIN * unit and len(dispute.pixels) > _TRACING * (dispute.depth + unit)
+def _for_decoder(disputes: list[Dispute], unit: float) -> list[Dispute]:
+    """Those that point at a thing, each with how far the thing may reach."""
+    ink, asked = sum(len(dispute.pixels) for dispute in disputes), []
+    for dispute in disputes:
+        length = len(dispute.pixels)
+        # Someone who draws several strokes at once marks each error along its whole length.
+        among_others = length < ink and ink > len(disputes)
+        long = (_LONG_REMOVING if dispute.removes else _LONG_ADDING) * unit
+        if not among_others and length <= _TRACING * (dispute.depth + unit):
+            asked.append(dispute)
+        elif dispute.depth >= _THIN * unit and length >= min(long, ink / 2):
+            asked.append(dispute._replace(reach=_REACH_PER_LENGTH * length))
+    return asked[:_MOST_VOTES]
 
 
 def _ask_decoder(
-    looks: Looks, mask: np.ndarray, disputes: list[Dispute], standing: PointPrompts, mask_depth: float
+    looks: Looks, mask: np.ndarray, disputes: list[Dispute], standing: PointPrompts, outlined: bool, mask_depth: float
 ) -> None:
     before, area = mask.copy(), np.count_nonzero(mask)
-    whole_frame, closer = Readings(looks.whole, before, standing, disputes), None
+    mask_depth = max(mask_depth, _STOUT * area**0.5)
+    if not outlined:
+        disputes = [on_its_thing(looks.whole, dispute, mask_depth) for dispute in disputes]
+    whole_frame, closer = Readings(looks.whole, before, standing, outlined, disputes), None
     for dispute in disputes:
         trust = trust_for(dispute, mask_depth)
         ballots = [whole_frame.ballot(dispute, trust, whole_frame=True)]
@@ -95,14 +120,14 @@ def _ask_decoder(
         if dispute is disputes[0]:
             possible = vote([ballots[0][0]], looks.size, 0, _POSSIBLE)
             if look := _zoom(looks, before, possible, dispute):
-                closer = Readings(look, before, standing, disputes)
+                closer = Readings(look, before, standing, outlined, disputes)
         if closer:
             ballots.append(closer.ballot(dispute, trust, whole_frame=False))
         at_stroke, of_object = zip(*ballots, strict=True)
         voted = vote(at_stroke, looks.size, trust.abstaining, _NEEDED)
         change = touching(voted.pixels & (before[voted.region] == dispute.removes), voted.own(dispute.pixels))
         change.paint(mask[voted.region], not dispute.removes)
-        if np.count_nonzero(change.pixels) > _MISREAD * area:
+        if dispute.reach == np.inf and np.count_nonzero(change.pixels) > _MISREAD * area:
             vote(of_object, looks.size, trust.abstaining, _NEEDED, everywhere=True).paint(mask, not dispute.removes)
 
 

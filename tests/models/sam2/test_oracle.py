@@ -83,7 +83,7 @@ def test_two_objects_between_two_prompted_frames(model, square_clip, monkeypatch
 def first_frame(weights, square_clip):
     checkpoint = Sam2Checkpoint("sam2", weights, SETTINGS, False)
     features = checkpoint.stage("encode", SIZE)(torch.from_numpy(square_clip.frames[0])[None])
-    return checkpoint.stage("annotate", SIZE), features, oracle_session(square_clip.frames[:1])
+    return checkpoint.stage("decode", SIZE), features, oracle_session(square_clip.frames[:1])
 
 
 @pytest.mark.parametrize("kind", ["click", "clicks", "box"])
@@ -102,6 +102,8 @@ def test_prompts_give_the_oracles_mask_among_our_candidates(square_clip, first_f
     theirs.add_point_inputs(theirs.obj_id_to_idx(1), 0, given)
     theirs.obj_with_new_inputs = [1]
     expected = oracle("sam2")(theirs, frame_idx=0, run_mem_encoder=False).pred_masks[0]
-    candidates, _ = stage.candidates(features, points[None], kinds[None], stage.network.prompts.no_mask)
+    candidates, _ = stage(
+        features, points[None], kinds[None], torch.zeros(1, SIDE // 4, SIDE // 4), torch.tensor([False])
+    )
     assert (expected > 0).any()
     assert (candidates[0] - expected).abs().amax((1, 2)).min() < 2e-3
