@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from gis_engine.errors import UnreadableFrameError
-from gis_engine.io.video import Video, cut_off_notice, is_cut_off
+from gis_engine.io.video import cut_off_notice, is_cut_off
 from gis_engine.io.written_prompts import Prompts
 from gis_engine.prompts import Brush, Prompt
 
@@ -51,16 +51,17 @@ def run_rounds(
         for frame in sorted(rounds[0]):
             session.annotate(frame, rounds[0][frame])
             del rounds[0][frame]
-        if session.pending:
+        if session.pending or session.unreadable:
             consume(session.propagate(on_unreadable=unreadable.append), session.pending)
         del rounds[0]
     return unreadable
 
 
-def shortfall(video: Video, unreadable: Sequence[UnreadableFrameError]) -> str:
+def shortfall(session: "Session", errors: Sequence[UnreadableFrameError]) -> str:
     """Why output that has been written must not pass for complete; empty if it is complete."""
-    causes = [cut_off_notice(video)] if is_cut_off(video) else []
-    if unreadable:
-        first = unreadable[0].__cause__ or unreadable[0]
-        causes.append(f"{len(unreadable)} frames were left empty. The first: {first}")
+    causes = [cut_off_notice(session.video)] if is_cut_off(session.video) else []
+    if frames := session.unreadable:
+        # Some of the errors may be of frames that were read at the second try.
+        first = next((error for error in errors if frames[0] in getattr(error, "frames", ())), errors[0])
+        causes.append(f"{len(frames)} frames were left empty. The first: {first.__cause__ or first}")
     return "; ".join(causes)

@@ -13,7 +13,8 @@ from gis_engine.errors import InputError
 from gis_engine.evaluation.made_clips import aquarium
 from gis_engine.io.images import check_limit
 from gis_engine.io.overlay import write_video
-from gis_engine.io.video import Video, open_video
+from gis_engine.io.paths import expand_home
+from gis_engine.io.video import Video, open_video, stored_size
 from gis_engine.io.written_prompts import WrittenPrompts
 from gis_engine.prompts import Box, Prompt, Size
 from gis_engine.raster_prompts import read_prompts
@@ -28,6 +29,7 @@ class Excerpt:
 
     def __init__(self, video: Video, length: int) -> None:
         self._video, self.size, self.path = video, video.size, video.path
+        self.stored_size = stored_size(video)
         self.names, self.file_names, self.times = video.names[:length], video.file_names[:length], video.times[:length]
 
     def __len__(self) -> int:
@@ -89,7 +91,7 @@ def own_workload(
             raise InputError(f"a benchmark starts from frame 0, but there is a prompt on frame {later}")
         if not read_prompts(prompts[0], video.size).objects:
             raise InputError("the prompts must mark an object: id 0 is the background")
-    return Workload(path.expanduser().absolute(), frames, prompts[0])
+    return Workload(expand_home(path).absolute(), frames, prompts[0])
 
 
 def _boxes_in_a_row(size: Size, count: int) -> list[Prompt]:

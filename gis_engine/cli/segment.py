@@ -103,7 +103,7 @@ def segment(
             write_remaining(save, [])
         print(f"Wrote {len(session)} frames to {export.path}")
         print(f"Frames to check first: {', '.join(map(str, session.suggest(4)))}")
-        if cause := shortfall(session.video, unreadable):
+        if cause := shortfall(session, unreadable):
             raise InputError(cause)
 
 

@@ -77,9 +77,10 @@ class Export:
         # Under `davis`, only a suffix that looks like a file's type makes the output one file.
         self._suffix = "" if self._format == "davis" and not _FILE_SUFFIX.fullmatch(suffix) else suffix
         self._check_format(largest_id)
+        self._is_series = self._format == "davis" and not self._suffix
         if self._suffix:
             self.files = [self.path]
-        elif self._format == "davis":
+        elif self._is_series:
             self.files = [self.path / f"{name}.png" for name in video.names]
         else:
             self.path /= _ONE_FILE[self._format][1]
@@ -87,21 +88,27 @@ class Export:
         check_destination(self.path, self.files, self._inputs, overwrite, ours)
         self._overwrite = overwrite
 
-    def write(self, labels_of: Callable[[int], np.ndarray]) -> None:
-        """`labels_of` gives a frame's label map at the displayed size."""
+    def write(self, labels_of: Callable[[int], np.ndarray], frames: Sequence[int] | None = None) -> list[Path]:
+        """`labels_of` gives a frame's label map at the displayed size. Returns the files that were written."""
         size = self._video.size if self._format == "overlay" else stored_size(self._video)
-        labels = (resize_labels(labels_of(frame), size) for frame in range(len(self._video)))
-        stale = self._stale() if self._overwrite and self._format == "davis" and not self._suffix else []
-        with replacing(self.files) as drafts:
+        frames = range(len(self._video)) if frames is None else frames
+        labels = formats.Labels(frames, lambda frame: resize_labels(labels_of(frame), size))
+        if not frames:
+            raise InputError("no frame is finished for all the objects: there is nothing to write")
+        files = [self.files[frame] for frame in frames] if self._is_series else self.files
+        # An older mask of a frame that is left out would pass for part of this export.
+        stale = {*self.files} - {*files} | {*(self._stale() if self._overwrite and self._is_series else [])}
+        with replacing(files) as drafts:
             if self._format != "davis":
                 _ONE_FILE[self._format][0](drafts[0], self._video, labels)
             elif self._suffix == ".zip":
                 formats.write_zip(drafts[0], self._video, labels)
             else:
-                for draft, each in zip(drafts, labels, strict=True):
+                for draft, (_, each) in zip(drafts, labels, strict=True):
                     write_labels(draft, each)
         for file in stale:
             file.unlink(missing_ok=True)
+        return files
 
     def _check_format(self, largest_id: int) -> None:
         format, suffix = self._format, self._suffix

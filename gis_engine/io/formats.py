@@ -3,7 +3,8 @@
 import json
 import re
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -21,33 +22,45 @@ LABEL = "object"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def write_overlay(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
+@dataclass(frozen=True)
+class Labels:
+    """The label maps to write, each made when its turn comes. Frames that are left out keep the others' numbers."""
+
+    frames: Sequence[int]
+    draw: Callable[[int], np.ndarray]
+
+    def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
+        return ((frame, self.draw(frame)) for frame in self.frames)
+
+
+def write_overlay(path: Path, video: Video, labels: Labels) -> None:
     def picture(index: int) -> np.ndarray:
         try:
             return video.read(index)
         except UnreadableFrameError:
             return np.zeros((*video.size, 3), np.uint8)
 
-    write_video(path, (draw_overlay(picture(i), each) for i, each in enumerate(labels)), video.size, video.times)
+    times = [video.times[frame] - video.times[labels.frames[0]] for frame in labels.frames]
+    write_video(path, (draw_overlay(picture(frame), each) for frame, each in labels), video.size, times)
 
 
-def write_zip(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
+def write_zip(path: Path, video: Video, labels: Labels) -> None:
     """The PNGs of the format `davis`."""
     with zipfile.ZipFile(path, "w") as archive:
-        for name, each in zip(video.names, labels, strict=True):
+        for frame, each in labels:
             write_labels(png := BytesIO(), each)
             # A zip's names are UTF-8, which a file's need not be.
-            archive.writestr(f"{name}.png".encode(errors="backslashreplace").decode(), png.getvalue())
+            archive.writestr(f"{video.names[frame]}.png".encode(errors="backslashreplace").decode(), png.getvalue())
 
 
-def write_coco(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
+def write_coco(path: Path, video: Video, labels: Labels) -> None:
     """One category; the object's id is each annotation's `track_id`."""
     height, width = stored_size(video)
     images = [
-        {"id": frame + 1, "file_name": name, "frame_id": frame, "height": height, "width": width}
-        for frame, name in enumerate(video.file_names)
+        {"id": frame + 1, "file_name": video.file_names[frame], "frame_id": frame, "height": height, "width": width}
+        for frame in labels.frames
     ]
-    shapes = ((frame, shape) for frame, each in enumerate(labels) for shape in shapes_in(each))
+    shapes = ((frame, shape) for frame, each in labels for shape in shapes_in(each))
     annotations = [
         {
             "id": number,
@@ -65,7 +78,7 @@ def write_coco(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
     path.write_text(json.dumps({"info": {}, "images": images, "annotations": annotations, "categories": categories}))
 
 
-def write_cvat(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
+def write_cvat(path: Path, video: Video, labels: Labels) -> None:
     """CVAT for images 1.1. CVAT has no mask tracks, so the object's id is each mask's `group_id`."""
     root, size = Element("annotations"), stored_size(video)
     SubElement(root, "version").text = "1.1"
@@ -75,8 +88,8 @@ def write_cvat(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
     def add(parent: Element, tag: str, **attributes: object) -> Element:
         return SubElement(parent, tag, {key: _NOT_IN_XML.sub("\ufffd", str(x)) for key, x in attributes.items()})
 
-    for frame, (name, each) in enumerate(zip(video.file_names, labels, strict=True)):
-        image = add(root, "image", id=frame, name=name, width=size.width, height=size.height)
+    for frame, each in labels:
+        image = add(root, "image", id=frame, name=video.file_names[frame], width=size.width, height=size.height)
         for shape in shapes_in(each):
             height, width = shape.pixels.shape
             place = {"left": shape.left, "top": shape.top, "width": width, "height": height}
@@ -86,23 +99,26 @@ def write_cvat(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
     ElementTree(root).write(path, "utf-8", xml_declaration=True)
 
 
-def write_boxes(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
+def write_boxes(path: Path, video: Video, labels: Labels) -> None:
     _write_by_frame(path, video, labels, lambda shape: {"box": shape.box})
 
 
-def write_polygons(path: Path, video: Video, labels: Iterable[np.ndarray]) -> None:
+def write_polygons(path: Path, video: Video, labels: Labels) -> None:
     _write_by_frame(path, video, labels, lambda shape: {"box": shape.box, "parts": polygons(shape)})
 
 
-def _write_by_frame(
-    path: Path, video: Video, labels: Iterable[np.ndarray], describe: Callable[[Shape], dict[str, Any]]
-) -> None:
+def _write_by_frame(path: Path, video: Video, labels: Labels, describe: Callable[[Shape], dict[str, Any]]) -> None:
     """A frame at a time, since outlines take many times their size as Python lists."""
     height, width = stored_size(video)
     with path.open("w") as file:
         file.write(f'{{"width": {width}, "height": {height}, "frames": [')
-        for frame, (name, time, each) in enumerate(zip(video.file_names, video.times, labels, strict=True)):
+        for frame, each in labels:
             objects = [{"id": shape.id, **describe(shape)} for shape in shapes_in(each)]
-            entry = {"frame": frame, "name": name, "time": float(time), "objects": objects}
-            file.write(f"{',' if frame else ''}\n{json.dumps(entry)}")
+            entry = {
+                "frame": frame,
+                "name": video.file_names[frame],
+                "time": float(video.times[frame]),
+                "objects": objects,
+            }
+            file.write(f"{',' if frame != labels.frames[0] else ''}\n{json.dumps(entry)}")
         file.write("\n]}\n")

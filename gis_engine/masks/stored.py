@@ -16,6 +16,8 @@ _KEPT_ABOVE = -5.0
 LEVELS_PER_LOGIT = 2000
 # Compressing fewer bytes would cost more time than it saves room.
 _COMPRESS_FROM = 96 << 10
+# A generous allowance for the Python objects round a mask's arrays.
+OBJECT_BYTES = 1 << 10
 
 
 class Packed(NamedTuple):
@@ -48,6 +50,10 @@ class AnnotatedMask:
     def of(cls, mask: Crop) -> "AnnotatedMask":
         return cls(mask.region, Packed.of(mask.pixels))
 
+    @property
+    def nbytes(self) -> int:
+        return OBJECT_BYTES + len(self.pixels.data)
+
 
 @dataclass(frozen=True, eq=False)
 class PredictedMask:
@@ -68,6 +74,10 @@ class PredictedMask:
         levels = np.rint(logits[region] * LEVELS_PER_LOGIT).clip(BACKGROUND_LOGIT * LEVELS_PER_LOGIT, 32767)
         compact = None if reliability is None else reliability.astype(np.float16)
         return cls(plane, region, Packed.of(levels.astype(np.int16)), float(score), compact)
+
+    @property
+    def nbytes(self) -> int:
+        return OBJECT_BYTES + len(self.levels.data) + (0 if self.reliability is None else self.reliability.nbytes)
 
     def levels_on(self, target: Plane) -> tuple[Region, np.ndarray]:
         """The part of `target` that the crop covers, and the levels there in fp32."""

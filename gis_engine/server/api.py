@@ -44,6 +44,7 @@ def _binary(*media_types: str) -> dict[str, Any]:
 
 Opened = Annotated[Workspace, Depends(_workspace)]
 Side = Annotated[int | None, Query(ge=1, le=1 << 16, description="Shrink it to at most this width and height.")]
+Partial = Annotated[bool, Query(description="Leave out the frames that await a round, or would not decode.")]
 Format = Enum("Format", {name: name for name in FORMATS})  # type: ignore[misc]
 
 router = APIRouter(
@@ -163,7 +164,10 @@ async def remove_object(video: Opened, object_id: int) -> State:
 
 
 @router.get("/{video_id}/export", response_class=Response, responses={200: _binary("application/octet-stream")})
-async def export(video: Opened, library: Videos, format: Format = Format["davis"]) -> Response:
-    """The masks as they stand. `davis` is a zip of PNGs."""
+async def export(
+    video: Opened, library: Videos, format: Format = Format["davis"], partial: Partial = False
+) -> Response:
+    """The masks. `davis` is a zip of PNGs. Unfinished work is refused, unless `partial` is set."""
     async with library.exporting:
-        return await run_in_threadpool(Download, await video.snapshot(), format.value, video.record.name, library.store)
+        work = await video.snapshot()
+        return await run_in_threadpool(Download, work, format.value, partial, video.record.name, library.store)

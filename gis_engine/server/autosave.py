@@ -54,10 +54,12 @@ class Autosave:
         async with self._saving:
             self._closed = True
             self._watching.cancel()
+            # The workspace and the cancelled task each make a cycle with this object, which would keep the masks.
+            del self._revision, self._session
 
     def _write(self, snapshot: SessionView | None, record: Record) -> None:
         if snapshot is not None:
-            snapshot.save(self._store.file(record, WORK), overwrite=True, compress=False)
+            snapshot.save(self._store.file(record, WORK), overwrite=True, compress=False, incremental=True)
         if record != self._saved_record:
             self._store.update(record)
 

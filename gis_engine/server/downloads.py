@@ -14,12 +14,13 @@ from gis_engine.session.view import SessionView
 class Download(FileResponse):
     """The file is written at once, and deleted when it has been sent or the client has left."""
 
-    def __init__(self, work: SessionView, format: str, video_name: str, store: Store) -> None:
+    def __init__(self, work: SessionView, format: str, partial: bool, video_name: str, store: Store) -> None:
         with ExitStack() as cleanup:
             folder = cleanup.enter_context(store.scratch())
-            work.export(folder / "masks.zip" if format == "davis" else folder, format)
+            work.export(folder / "masks.zip" if format == "davis" else folder, format, partial=partial)
             (file,) = folder.iterdir()
-            super().__init__(file, filename=f"{_plain(video_name.rsplit('.', 1)[0])}-{format}{file.suffix}")
+            mark = "-partial" if len(work.finished) < len(work) else ""
+            super().__init__(file, filename=f"{_plain(video_name.rsplit('.', 1)[0])}-{format}{mark}{file.suffix}")
             self._cleanup = cleanup.pop_all()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -135,6 +135,7 @@ class State(Summary, Progress):
     scores: list[float] = Field(description="Each frame's R-score: 1 if annotated, 0 if not yet reached.")
     suggestions: list[int] = Field(description="Up to four frames to fix next, least reliable first.")
     can_undo: bool
+    unreadable: list[int] = Field(description="Frames that a round had to pass over. The next one tries them again.")
 
 
 class AnnotatedFrame(BaseModel):
@@ -151,7 +152,7 @@ class FrameEvent(BaseModel):
 
 
 class SkippedEvent(BaseModel):
-    """A frame would not decode. It stays empty, and the round goes on."""
+    """A frame would not decode. It keeps its mask, and the round goes on and tries it again at the end."""
 
     event: Literal["skipped"] = "skipped"
     detail: str

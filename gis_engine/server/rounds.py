@@ -31,6 +31,7 @@ class Round:
         self._lines: asyncio.Queue[bytes | None] = asyncio.Queue()
         self.running, self.had_work = True, self._pending > 0
         self.error: str | None = None
+        self._exhausted = False
         worker.submit(self._step, Urgency.ROUND)
 
     @property
@@ -56,18 +57,22 @@ class Round:
 
     def _step(self) -> None:
         try:
-            if self.running and self._pending:
+            if self.running and self._has_work():
                 self._advance()
         except GisError as error:
             self.error = self._without_paths(str(error))
         except Exception:
             logging.getLogger(__name__).exception("A round failed")
             self.error = "the round failed: the server's log has the cause"
-        if self.running and self._pending and not self.error:
+        if self.running and not self.error and self._has_work():
             self._worker.submit(self._step, Urgency.ROUND)
         else:
             self.stop()
+            self._results = iter(())  # They refer back to this round, and that cycle would keep the session.
             self._on_end(self)
+
+    def _has_work(self) -> bool:
+        return bool(self._pending or (not self._exhausted and self._session.unreadable))
 
     def _advance(self) -> None:
         if result := next(self._results, None):
@@ -75,7 +80,8 @@ class Round:
             mask = Runs(**encode_runs(result.labels))
             self.send(FrameEvent(frame=result.frame, score=result.score, pending=self._pending, mask=mask))
         else:
-            self._pending = 0
+            self._pending, self._exhausted = 0, True
+            self._on_frame(0)
 
     def _skipped(self, error: UnreadableFrameError) -> None:
         self._count_frame()
@@ -83,5 +89,5 @@ class Round:
 
     def _count_frame(self) -> None:
         # Asking the session at every frame would walk the whole video each time.
-        self._pending = self._pending - 1 or self._session.pending
+        self._pending = max(self._pending - 1, 0) or self._session.pending
         self._on_frame(self._pending)

@@ -64,6 +64,7 @@ class Workspace:
             scores=session.scores.astype(float).round(4).tolist(),
             suggestions=session.suggest(4) if session.objects else [],
             can_undo=session.can_undo,
+            unreadable=session.unreadable,
         )
 
     def focus(self, focus: Focus) -> None:
@@ -119,7 +120,7 @@ class Workspace:
         except GisError:
             self._closed = False
             raise
-        self._ahead = None
+        self._ahead = self._round = None
         await self._autosave.close()
         await self._worker.run(self.session.close)
         await run_in_threadpool(self.viewer.close)

@@ -71,7 +71,7 @@ class FeatureCache:
     def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)
         self.shrink()
-        self._focus = None
+        self._focus, self._reading = None, {}
 
     def _fetch(self, frame: int, picture: np.ndarray | None) -> Features:
         if frame in self._features:

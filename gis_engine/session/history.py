@@ -1,13 +1,23 @@
 """The steps that `undo` can take back."""
 
+import sys
 from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
 
 from gis_engine.errors import InputError
-from gis_engine.masks.stored import PredictedMask
+from gis_engine.masks.stored import OBJECT_BYTES
+from gis_engine.session.series import NO_PREDICTIONS
 from gis_engine.session.state import SessionState
+from gis_engine.session.tracks import Track
+from gis_engine.torch_private import tree_leaves
 
 MOST_STEPS = 32
 MOST_BYTES = 512 << 20
+
+T = TypeVar("T")
 
 
 class History:
@@ -20,14 +30,22 @@ class History:
     def __len__(self) -> int:
         return len(self._steps)
 
-    def push(self, state: SessionState) -> None:
-        if self._steps:
-            self._costs[-1] = _replaced_bytes(self._steps[-1], state)
-        self._steps.append(state)
+    def push(self, before: SessionState, after: SessionState) -> None:
+        self.trim(before)
+        self._steps.append(before)
         self._costs.append(0)
-        while sum(self._costs) > MOST_BYTES:
+        self.trim(after)
+
+    def trim(self, current: SessionState) -> None:
+        """The latest step grows as a round replaces its masks. Older ones make room, and it always stays."""
+        if self._steps:
+            self._costs[-1] = _state_bytes(self._steps[-1], current)
+        while len(self._steps) > 1 and sum(self._costs) > MOST_BYTES:
             self._steps.popleft()
             self._costs.popleft()
+
+    def forget_memories(self) -> None:
+        self._steps = deque((state.without_memories() for state in self._steps), MOST_STEPS)
 
     def pop(self) -> SessionState:
         if not self._steps:
@@ -36,11 +54,33 @@ class History:
         return self._steps.pop()
 
 
-def _replaced_bytes(old: SessionState, new: SessionState) -> int:
-    return sum(
-        len(mask.levels.data) + (0 if mask.reliability is None else mask.reliability.nbytes)
-        for object_id, track in old.tracks.items()
-        for frame, mask in enumerate(track.masks)
-        if isinstance(mask, PredictedMask)
-        and not (object_id in new.tracks and new.tracks[object_id].masks[frame] is mask)
-    )
+def _state_bytes(old: SessionState, new: SessionState) -> int:
+    """What `old` holds and `new` does not."""
+    total = _replaced_bytes(old.prompts, new.prompts, lambda prompts: _array_bytes(vars(prompts)))
+    for object_id, track in old.tracks.items():
+        total += OBJECT_BYTES + _track_bytes(track, new.tracks.get(object_id) or Track.new(len(track.masks)))
+    return total
+
+
+def _track_bytes(old: Track, new: Track) -> int:
+    total = 0 if old.awaits is new.awaits else old.awaits.nbytes
+    total += _replaced_bytes(old.conditioning, new.conditioning, _array_bytes)
+    total += _replaced_bytes(old.masks.annotated, new.masks.annotated, lambda mask: mask.nbytes)
+    if old.masks.chunks is not new.masks.chunks:
+        pairs = zip(old.masks.chunks, new.masks.chunks, strict=True)
+        total += sum(a.bytes_beyond(b) for a, b in pairs if a is not b and a is not NO_PREDICTIONS)
+        total += sys.getsizeof(old.masks.chunks)
+    return total
+
+
+def _replaced_bytes(old: Mapping[int, T], new: Mapping[int, T], size: Callable[[T], int]) -> int:
+    if old is new:
+        return 0
+    return sys.getsizeof(old) + sum(size(value) for key, value in old.items() if new.get(key) is not value)
+
+
+def _array_bytes(tree: Any) -> int:
+    """A tensor holds all the storage that it is a view of."""
+    leaves = tree_leaves(tree)
+    storages = {(s := x.untyped_storage()).data_ptr(): s.nbytes() for x in leaves if hasattr(x, "untyped_storage")}
+    return OBJECT_BYTES + sum(storages.values()) + sum(x.nbytes for x in leaves if isinstance(x, np.ndarray))

@@ -1,12 +1,14 @@
 """Saving what the model holds of a session, so that resumed work goes on exactly as it would have.
 
 That state means something only to the model, settings and precision that made it. Any other reader rebuilds it
-from the annotated frames' masks, when a round first needs it.
+from the annotated frames' masks, when a round first needs it. So does one that finds it damaged.
 """
 
 import json
-import zipfile
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -14,20 +16,18 @@ from torch import Tensor
 
 from gis_engine.models.base import ConditioningFrame
 from gis_engine.runtimes.loaded_model import LoadedModel
+from gis_engine.session.archive import DISPENSABLE, Part
+from gis_engine.session.state import SessionState
 from gis_engine.session.sweep import SweepPosition
 from gis_engine.session.tracks import Stretch
 from gis_engine.tensor_trees import outline, rebuild
 
 # Of the session's own part. Each model's spec has the version of the tensors within.
 VERSION = 2
+_SWEEP = f"{DISPENSABLE}sweep"
 
 
-class ModelState(NamedTuple):
-    conditioning: dict[int, dict[int, ConditioningFrame]]  # by object id, then by frame
-    sweep: SweepPosition | None
-
-
-def _maker(model: LoadedModel) -> dict[str, Any]:
+def maker(model: LoadedModel) -> dict[str, Any]:
     return {
         "versions": [VERSION, model.spec.state_version],
         "model": model.spec.name,
@@ -37,19 +37,36 @@ def _maker(model: LoadedModel) -> dict[str, Any]:
     }
 
 
-def pack_state(state: ModelState, model: LoadedModel) -> dict[str, bytes]:
-    """As members of an archive."""
+def model_parts(state: SessionState, sweep: SweepPosition | None) -> dict[str, Part]:
+    parts = {
+        f"{DISPENSABLE}{object_id}/{frame}": Part(partial(_pack, conditioning.memory), conditioning)
+        for object_id, track in state.tracks.items()
+        for frame, conditioning in track.conditioning.items()
+        if conditioning.memory is not None
+    }
+    return parts | ({_SWEEP: Part(partial(_pack, sweep))} if sweep and sweep.frames else {})
+
+
+def restore(state: SessionState, parts: Mapping[str, bytes], model: LoadedModel) -> SweepPosition | None:
+    """Give the conditioning frames their memories. Returns the sweep that was under way, if it fits the tracks."""
+    for object_id, track in state.tracks.items():
+        for frame in track.conditioning:
+            with suppress(Exception):
+                track.set_memory(frame, _unpack(parts[f"{DISPENSABLE}{object_id}/{frame}"], model))
+    with suppress(Exception):
+        return _unpack(parts[_SWEEP], model).within(state.tracks)
+    return None
+
+
+def _pack(value: object) -> bytes:
+    """A line of JSON that says how the tensors nest, then the tensors."""
     tensors: dict[str, Tensor] = {}
-    layout = json.dumps({"maker": _maker(model), "state": outline("state", state, tensors)})
+    nesting = json.dumps(outline("state", value, tensors))
     copies = {name: x.to("cpu", memory_format=torch.contiguous_format, copy=True) for name, x in tensors.items()}
-    return {"state.json": layout.encode(), "state.safetensors": safetensors.torch.save(copies)}
+    return f"{nesting}\n".encode() + safetensors.torch.save(copies)
 
 
-def unpack_state(archive: zipfile.ZipFile, model: LoadedModel) -> ModelState | None:
-    """What `pack_state` was given; None if another model made it."""
-    layout = json.loads(archive.read("state.json"))
-    if layout["maker"] != _maker(model):
-        return None
-    tensors = safetensors.torch.load(archive.read("state.safetensors"))
-    kinds = ModelState, ConditioningFrame, SweepPosition, Stretch, *model.spec.named_tuples
-    return rebuild(layout["state"], {name: x.to(model.runtime.device) for name, x in tensors.items()}, kinds)
+def _unpack(data: bytes, model: LoadedModel) -> Any:
+    nesting, packed = data.split(b"\n", 1)
+    tensors = {name: x.to(model.runtime.device) for name, x in safetensors.torch.load(packed).items()}
+    return rebuild(json.loads(nesting), tensors, (ConditioningFrame, SweepPosition, Stretch, *model.spec.named_tuples))

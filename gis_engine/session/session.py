@@ -2,25 +2,26 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from copy import copy
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 
-from gis_engine.errors import DeviceMemoryError, InputError, UnreadableFrameError
+from gis_engine.errors import DeviceMemoryError, GisError, InputError, UnreadableFrameError
 from gis_engine.io.export import stamp
+from gis_engine.io.paths import expand_home
 from gis_engine.io.video import Video, VideoLike, check_frame, open_video
 from gis_engine.models.base import AnnotationInput
 from gis_engine.prompts import MAX_OBJECTS, Prompt, Size
 from gis_engine.raster_prompts import read_prompts
+from gis_engine.session.archive import Archive
 from gis_engine.session.cache import FeatureCache
 from gis_engine.session.history import History
-from gis_engine.session.model_state import unpack_state
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.result import Result
-from gis_engine.session.saving import open_work
+from gis_engine.session.saving import SavedWork
+from gis_engine.session.series import CHUNK_FRAMES
 from gis_engine.session.state import SessionState
 from gis_engine.session.sweep import FramePassedOverError, Sweep, plan_sweeps
 from gis_engine.session.view import SessionView
@@ -31,10 +32,12 @@ class Session(SessionView):
 
     def __init__(self, video: Video, pipeline: Pipeline, cache_bytes: int) -> None:
         # The digest is taken now, so that work can still be saved after the video has been moved away.
-        super().__init__(video, video.digest(), pipeline, SessionState(), None, set())
+        super().__init__(video, video.digest(), pipeline.model, SessionState(), None, set(), Archive())
+        self._pipeline = pipeline
         self._cache = FeatureCache(video, pipeline.segmenter, cache_bytes, spills=pipeline.runtime.device.type == "cpu")
         self._history = History()
         self._closed = False
+        self._holds_saved_tensors = False
 
     @classmethod
     def resume(
@@ -45,16 +48,15 @@ class Session(SessionView):
         cache_bytes: int,
     ) -> "Session":
         """See `Engine.resume`."""
-        path = Path(path).expanduser()
-        with open_work(path) as saved, ExitStack() as on_failure:
-            opened = open_video(saved.video_path() if video is None else video)
+        saved = SavedWork(path := expand_home(path))
+        with ExitStack() as on_failure:
+            opened = on_failure.enter_context(closing(open_video(saved.video_path() if video is None else video)))
+            opened = saved.as_it_was_read(opened)
             session = on_failure.enter_context(cls(opened, pipeline_for(opened.size), cache_bytes))
             saved.check_video(opened, session._video_digest)
-            session._state = state = saved.state()
-            if held := unpack_state(saved.archive, session._pipeline.model):
-                for object_id, track in state.tracks.items():
-                    track.conditioning = held.conditioning[object_id]
-                session._sweep = held.sweep and Sweep(held.sweep, state.tracks, session._pipeline, session._cache)
+            session._state, position = saved.unpack(session._pipeline.model)
+            session._sweep = position and Sweep(position, session._state.tracks, session._pipeline, session._cache)
+            session._archive, session._holds_saved_tensors = saved.archive, True
             session._written.add(stamp(path))
             on_failure.pop_all()
         return session
@@ -67,7 +69,7 @@ class Session(SessionView):
 
     @property
     def pending(self) -> int:
-        """How many results `propagate` has yet to give."""
+        """How many results `propagate` has yet to give. The `unreadable` frames do not count, so it reaches 0."""
         later = (max(len(each.frames) for each in sweep.values()) for sweep in plan_sweeps(self._state, self._sweep))
         return sum(later, len(self._sweep.position.frames) if self._sweep else 0)
 
@@ -111,6 +113,7 @@ class Session(SessionView):
 
         Each result is stored as it is yielded. Stop at any time: the next call goes on from there.
         A frame that will not decode raises its error, or with `on_unreadable` hands it there and is passed over.
+        It keeps its mask, and each call ends by trying such frames once more. That second try never raises.
         """
         if not self._state.tracks:
             raise InputError("there is nothing to propagate: annotate a frame first")
@@ -131,29 +134,61 @@ class Session(SessionView):
     def snapshot(self) -> SessionView:
         """The work as it stands, to read, export or save on any thread while the session goes on."""
         state, sweep = self._state.copy(), copy(self._sweep)
-        return SessionView(self.video, self._video_digest, self._pipeline, state, sweep, self._written)
+        return SessionView(self.video, self._video_digest, self._model, state, sweep, self._written, self._archive)
 
     def close(self) -> None:
-        """Release the video and the cached features. The labels can still be read, exported and saved."""
-        self._closed = True
+        """Release the video, the cache and the undo history. The labels can still be read, exported and saved."""
+        self._closed, self._history = True, History()
         self._cache.close()
         self.video.close()
 
     def _results(self, on_unreadable: Callable[[UnreadableFrameError], object] | None) -> Iterator[Result]:
+        reported: set[int] = set()
+        yield from self._sweep_all(on_unreadable, reported)
+        if unreadable := self.unreadable:
+            # They have raised already. Raising again would never let a caller that catches and goes on finish.
+            reported.update([] if on_unreadable else unreadable)
+            self._sweep = None
+            for track in self._state.tracks.values():
+                track.take_up_again()
+            yield from self._sweep_all(on_unreadable, reported)
+
+    def _sweep_all(
+        self, on_unreadable: Callable[[UnreadableFrameError], object] | None, reported: set[int]
+    ) -> Iterator[Result]:
         while True:
             try:
-                with self._computing():
-                    if self._sweep is None or not self._sweep.position.frames:
-                        if not (sweeps := plan_sweeps(self._state)):
-                            return
-                        self._sweep = Sweep.begin(sweeps[0], self._state.tracks, self._pipeline, self._cache, self.size)
-                    frame = self._sweep.advance()
+                if (frame := self._advance()) is None:
+                    return
             except FramePassedOverError as error:
-                if on_unreadable is None:
-                    raise
-                on_unreadable(error)
+                if not reported.issuperset(error.frames):
+                    if on_unreadable is None:
+                        raise
+                    reported.update(error.frames)
+                    on_unreadable(error)
             else:
                 yield Result(frame, self._state.masks(frame), self.size)
+
+    def _advance(self) -> int | None:
+        """Finish the next frame that is pending, and return its number."""
+        try:
+            with self._computing():
+                if self._sweep is None or not self._sweep.position.frames:
+                    self._sweep = None
+                    if not (sweeps := plan_sweeps(self._state)):
+                        return None
+                    self._sweep = Sweep.begin(sweeps[0], self._state.tracks, self._pipeline, self._cache, self.size)
+                frame = self._sweep.advance()
+        except Exception as error:
+            if isinstance(error, GisError | MemoryError) or not self._holds_saved_tensors:
+                raise
+            # Only the model can tell whether tensors from a file fit it. It can do without them.
+            self._state, self._sweep, self._holds_saved_tensors = self._state.without_memories(), None, False
+            self._history.forget_memories()
+            return self._advance()
+        if frame % CHUNK_FRAMES == 0 or not self._sweep.position.frames:
+            self._history.trim(self._state)
+        return frame
 
     def _encode_from(self, start: int) -> Iterator[int]:
         with self._computing():
@@ -183,5 +218,5 @@ class Session(SessionView):
             raise
 
     def _edit(self, state: SessionState) -> None:
-        self._history.push(self._state)
+        self._history.push(self._state, state)
         self._state, self._sweep = state, None

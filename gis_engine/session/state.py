@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from gis_engine.masks.drawing import FrameMasks
 from gis_engine.masks.stored import AnnotatedMask
 from gis_engine.masks.views import crops_by_id, no_pixels
@@ -24,13 +26,36 @@ class SessionState:
     def masks(self, frame: int) -> FrameMasks:
         return {object_id: track.masks[frame] for object_id, track in self.tracks.items()}
 
+    def without_memories(self) -> "SessionState":
+        """A copy that holds nothing of the model's."""
+        state = self.copy()
+        for track in state.tracks.values():
+            track.conditioning = {frame: each._replace(memory=None) for frame, each in track.conditioning.items()}
+        return state
+
+    def scores(self, length: int) -> np.ndarray:
+        """`frame_score` of every frame."""
+        total = sum((track.masks.scores() for track in self.tracks.values()), np.zeros(length))
+        return np.nan_to_num(total / max(len(self.tracks), 1)).astype(np.float32)
+
+    def finished(self, length: int) -> list[int]:
+        """The frames on which no object awaits a round."""
+        done = np.ones(length, bool)
+        for track in self.tracks.values():
+            done &= track.awaits == UP_TO_DATE
+        return np.flatnonzero(done).tolist()
+
+    def unreadable(self) -> list[int]:
+        """The frames that a round has set aside."""
+        return sorted({t for track in self.tracks.values() for t in np.flatnonzero(track.awaits < UP_TO_DATE).tolist()})
+
     def record(self, frame: int, annotation: Annotation, standing: RasterPrompts, length: int) -> None:
         """Take in an annotated frame of a video of `length` frames."""
         crops = crops_by_id(annotation.labels)
         # What the user saw and left alone is accepted too. An object missing here may just be lost.
         for object_id in (self.tracks.keys() & crops.keys()) - annotation.memories.keys():
             if self.tracks[object_id].awaits[frame] == UP_TO_DATE:
-                self.tracks[object_id].masks[frame] = AnnotatedMask.of(crops[object_id])
+                self.tracks[object_id].store(frame, AnnotatedMask.of(crops[object_id]))
         for object_id, memory in annotation.memories.items():
             if object_id not in self.tracks:
                 self.tracks[object_id] = Track.new(length)
@@ -40,4 +65,6 @@ class SessionState:
 
     def remove(self, object_id: int) -> None:
         del self.tracks[object_id]
-        self.prompts = {frame: standing.without([object_id]) for frame, standing in self.prompts.items()}
+        for frame, standing in self.prompts.items():
+            if object_id in standing.objects or object_id in standing.negatives:
+                self.prompts[frame] = standing.without([object_id])

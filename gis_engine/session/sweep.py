@@ -15,7 +15,7 @@ from gis_engine.raster_prompts import RasterPrompts, read_prompts
 from gis_engine.session.cache import FeatureCache
 from gis_engine.session.pipeline import LastRound, Pipeline
 from gis_engine.session.state import SessionState
-from gis_engine.session.tracks import Stretch, Track
+from gis_engine.session.tracks import UP_TO_DATE, Stretch, Track
 
 # Enough that the decoder's thread keeps up through a keyframe's longer decode.
 _FRAMES_READ_AHEAD = 4
@@ -42,6 +42,22 @@ class SweepPosition(NamedTuple):
     stretches: Stretches
     frames: range  # still to come
 
+    def within(self, tracks: Mapping[int, Track]) -> "SweepPosition | None":
+        """A position from a file, with the tracks' own stretches; None unless it has just their work left."""
+        first = self.frames[0]
+        stretches: dict[int, Stretch | None] = {}
+        for object_id, (origin, frames, stop) in self.stretches.items():
+            if first in frames:
+                awaited = list(tracks[object_id].stretches())
+                left = Stretch(origin, range(first, frames.stop, self.frames.step), stop)
+                stretches[object_id] = awaited[awaited.index(left)] if left in awaited else None
+            else:  # It has ended, and its row goes at the next step.
+                stretches[object_id] = Stretch(origin, range(0), None)
+        fitting = {object_id: stretch for object_id, stretch in stretches.items() if stretch}
+        if fitting != stretches or max((each.frames for each in fitting.values()), key=len) != self.frames:
+            return None
+        return self._replace(stretches=fitting)
+
 
 class _Queued(NamedTuple):
     frame: int
@@ -51,6 +67,20 @@ class _Queued(NamedTuple):
 
 class FramePassedOverError(UnreadableFrameError):
     """The sweep has moved on past the frame, so the round can go on."""
+
+    frames: range  # that one, or all those of a sweep that could not set out
+
+
+def _pass_over(
+    frames: range, stretches: Stretches, tracks: Mapping[int, Track], error: UnreadableFrameError
+) -> FramePassedOverError:
+    """Set aside the next frames of the stretches."""
+    for object_id, stretch in stretches.items():
+        if frames[0] in stretch.frames:
+            tracks[object_id].set_aside(range(frames.start, stretch.frames.stop, frames.step)[: len(frames)])
+    passed = FramePassedOverError(f"{error}; propagating again goes on past it, and then tries it once more")
+    passed.frames = frames
+    return passed
 
 
 class Sweep:
@@ -69,17 +99,20 @@ class Sweep:
     ) -> "Sweep":
         longest = max(stretches.values(), key=lambda stretch: len(stretch.frames))
         direction, segmenter = longest.frames.step, pipeline.segmenter
-        # It sets out from the last frame with a result, which is the one before unless that will not decode.
+        # It sets out from the last frame that is done, which is the one before unless that would not decode.
         passed = range(longest.frames.start - direction, longest.origin, -direction)
-        start = next((t for t in passed if all(tracks[i].masks[t] for i in stretches)), longest.origin)
+        start = next((t for t in passed if all(tracks[i].awaits[t] == UP_TO_DATE for i in stretches)), longest.origin)
         labels = draw_labels({object_id: tracks[object_id].masks[start] for object_id in stretches}, size)
         crops = crops_by_id(labels)
         masks = [crops.get(object_id, no_pixels(size)) for object_id in stretches]
         conditioning = []
-        for track in (tracks[object_id] for object_id in stretches):
-            frames = segmenter.consults(list(track.conditioning), start, direction)
-            conditioning.append({t: _with_memory(track, t, segmenter, cache, size) for t in frames})
-        tracking = segmenter.begin(Origin(start, direction, cache[start], masks, conditioning))
+        try:
+            for track in (tracks[object_id] for object_id in stretches):
+                frames = segmenter.consults(list(track.conditioning), start, direction)
+                conditioning.append({t: _with_memory(track, t, segmenter, cache, size) for t in frames})
+            tracking = segmenter.begin(Origin(start, direction, cache[start], masks, conditioning))
+        except UnreadableFrameError as error:
+            raise _pass_over(longest.frames, stretches, tracks, error) from error
         return cls(SweepPosition(tracking, stretches, longest.frames), tracks, pipeline, cache)
 
     def covers(self, object_id: int, stretch: Stretch) -> bool:
@@ -97,23 +130,14 @@ class Sweep:
             except UnreadableFrameError as error:
                 if self._queued:
                     break
-                self._pass_over()
-                raise FramePassedOverError(
-                    f"{error}; it is left as it was, and propagating again goes on past it"
-                ) from error
+                passed = _pass_over(position.frames[:1], position.stretches, self._tracks, error)
+                self.position = position._replace(frames=position.frames[1:])
+                raise passed from error
         frame, wait, after = self._queued[0]
-        for object_id, mask in zip(after.stretches, wait(), strict=True):
+        for object_id, mask in list(zip(after.stretches, wait(), strict=True)):
             self._tracks[object_id].store(frame, mask)
         self.position, self._queued = after, self._queued[1:]
         return frame
-
-    def _pass_over(self) -> None:
-        _, stretches, frames = self.position
-        for object_id, stretch in stretches.items():
-            if frames[0] in stretch.frames:
-                track = self._tracks[object_id]
-                track.store(frames[0], track.masks[frames[0]])
-        self.position = self.position._replace(frames=frames[1:])
 
     def _queue(self, position: SweepPosition) -> _Queued:
         tracking, frames = position.tracking, position.frames
@@ -148,5 +172,5 @@ def _with_memory(track: Track, frame: int, segmenter: Segmenter, cache: FeatureC
     if track.conditioning[frame].memory is None:
         prompts = read_prompts(Mask(1, draw_labels({1: track.masks[frame]}, size)), size)
         annotated = AnnotationInput(*cache.with_picture(frame), np.zeros(size, np.uint8), [], prompts, RasterPrompts())
-        track.conditioning[frame] = track.conditioning[frame]._replace(memory=segmenter.annotate(annotated).memories[1])
+        track.set_memory(frame, segmenter.annotate(annotated).memories[1])
     return track.conditioning[frame]

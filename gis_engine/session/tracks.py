@@ -1,7 +1,7 @@
 """What is known of one object, and which of its frames still await a round."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,8 +9,14 @@ import numpy as np
 
 from gis_engine.masks.stored import AnnotatedMask, StoredMask
 from gis_engine.models.base import ConditioningFrame, FrameMemory
+from gis_engine.session.series import MaskSeries
 
 UP_TO_DATE = -1
+
+
+def mirrored(awaits: np.ndarray) -> np.ndarray:
+    """A frame that could not be read has its origin mirrored round `UP_TO_DATE`, where no sweep looks for work."""
+    return 2 * UP_TO_DATE - awaits
 
 
 class Stretch(NamedTuple):
@@ -23,45 +29,63 @@ class Stretch(NamedTuple):
 
 @dataclass
 class Track:
-    """One object through a video of T frames."""
+    """One object through a video of T frames. Its members are replaced and not changed, so copies share them."""
 
-    masks: list[StoredMask | None]  # [T]
-    awaits: np.ndarray  # [T] the annotated frame whose round has yet to reach each frame
-    conditioning: dict[int, ConditioningFrame] = field(default_factory=dict)  # by frame, as first annotated
+    masks: MaskSeries
+    awaits: np.ndarray  # int32 [T] the annotated frame whose round has yet to reach each frame; see `mirrored`
+    conditioning: Mapping[int, ConditioningFrame] = field(default_factory=dict)  # by frame, as first annotated
 
     @classmethod
     def new(cls, length: int) -> "Track":
-        return cls([None] * length, np.full(length, UP_TO_DATE, np.int32))
+        return cls(MaskSeries.empty(length), np.full(length, UP_TO_DATE, np.int32))
 
     def copy(self) -> "Track":
-        """Masks and conditioning frames never change, so copies share them."""
-        return Track(list(self.masks), self.awaits.copy(), dict(self.conditioning))
+        self.awaits.flags.writeable = False
+        return replace(self)
 
-    def store(self, frame: int, mask: StoredMask | None) -> None:
-        self.masks[frame], self.awaits[frame] = mask, UP_TO_DATE
+    def store(self, frame: int, mask: StoredMask) -> None:
+        self.masks = self.masks.with_mask(frame, mask)
+        if self.awaits[frame] != UP_TO_DATE:
+            self._own_awaits()[frame] = UP_TO_DATE
 
     def annotate(self, frame: int, mask: AnnotatedMask, memory: FrameMemory) -> None:
         """Fix a frame and begin a round from it. Where it meets an unfinished round, the nearer one wins."""
         self.store(frame, mask)
         turn = 1 + max((old.turn for old in self.conditioning.values()), default=0)
-        self.conditioning[frame] = ConditioningFrame(memory, turn)
+        self.conditioning = {**self.conditioning, frame: ConditioningFrame(memory, turn)}
         for direction in (-1, 1):
-            for other in self._up_to_stop(frame, direction):
-                rival = self.awaits[other]
-                if rival != UP_TO_DATE and abs(other - rival) < abs(other - frame):
-                    break
-                self.awaits[other] = frame
+            others = np.arange(frame + direction, self._stop(frame, direction), direction)
+            rivals = self.awaits[others]
+            lost = (rivals > UP_TO_DATE) & (abs(others - rivals) < abs(others - frame))
+            self._own_awaits()[others[~np.logical_or.accumulate(lost)]] = frame
+
+    def set_memory(self, frame: int, memory: FrameMemory) -> None:
+        self.conditioning = {**self.conditioning, frame: self.conditioning[frame]._replace(memory=memory)}
+
+    def set_aside(self, frames: range) -> None:
+        """Frames that await a round but cannot be read keep their masks, and wait for `take_up_again`."""
+        self._own_awaits()[frames] = mirrored(self.awaits[frames])
+
+    def take_up_again(self) -> None:
+        if self.awaits.min() < UP_TO_DATE:
+            self.awaits = np.maximum(self.awaits, mirrored(self.awaits))
 
     def stretches(self) -> Iterator[Stretch]:
         edges = np.flatnonzero(np.diff(self.awaits, prepend=UP_TO_DATE, append=UP_TO_DATE)).tolist()
         for start, end in pairwise(edges):
-            if (origin := int(self.awaits[start])) != UP_TO_DATE:
+            if (origin := int(self.awaits[start])) > UP_TO_DATE:
                 frames = range(start, end) if start > origin else range(end - 1, start - 1, -1)
-                stop = self._up_to_stop(origin, frames.step).stop
+                stop = self._stop(origin, frames.step)
                 yield Stretch(origin, frames, stop if 0 <= stop < len(self.masks) else None)
 
-    def _up_to_stop(self, frame: int, direction: int) -> range:
-        end = frame + direction
-        while 0 <= end < len(self.masks) and not isinstance(self.masks[end], AnnotatedMask):
-            end += direction
-        return range(frame + direction, end, direction)
+    def _stop(self, frame: int, direction: int) -> int:
+        """The next annotated frame, or the first number beyond the video."""
+        if direction > 0:
+            return min((t for t in self.masks.annotated if t > frame), default=len(self.masks))
+        return max((t for t in self.masks.annotated if t < frame), default=-1)
+
+    def _own_awaits(self) -> np.ndarray:
+        """A round writes to it at every frame, so it is copied only while it is shared."""
+        if not self.awaits.flags.writeable:
+            self.awaits = self.awaits.copy()
+        return self.awaits

@@ -1,20 +1,22 @@
 """Reading a session's work, and writing it out."""
 
 import os
-from pathlib import Path
+from collections.abc import Callable
 
 import numpy as np
 
 from gis_engine.errors import InputError
 from gis_engine.io.export import Export, Stamp, check_destination, stamp
+from gis_engine.io.paths import expand_home
 from gis_engine.io.video import Video, check_frame
 from gis_engine.masks.drawing import draw_labels, draw_logits, draw_reliability
 from gis_engine.prompts import Size
+from gis_engine.runtimes.loaded_model import LoadedModel
+from gis_engine.session.archive import Archive
 from gis_engine.session.guidance import least_reliable
-from gis_engine.session.model_state import ModelState, pack_state
-from gis_engine.session.pipeline import Pipeline
-from gis_engine.session.result import frame_score
-from gis_engine.session.saving import write_work
+from gis_engine.session.model_state import model_parts
+from gis_engine.session.parts import state_parts
+from gis_engine.session.saving import head_part
 from gis_engine.session.state import SessionState
 from gis_engine.session.sweep import Sweep
 
@@ -26,14 +28,20 @@ class SessionView:
         self,
         video: Video,
         video_digest: str,
-        pipeline: Pipeline,
+        model: LoadedModel | None,
         state: SessionState,
         sweep: Sweep | None,
         written: set[Stamp],
+        archive: Archive,
     ) -> None:
         self.video = video
-        self._video_digest, self._pipeline = video_digest, pipeline
-        self._state, self._sweep, self._written = state, sweep, written
+        self._video_digest, self._model = video_digest, model
+        self._state, self._sweep, self._written, self._archive = state, sweep, written, archive
+
+    def __reduce__(self) -> tuple[Callable[..., "SessionView"], tuple[object, ...]]:
+        """Another process gets the video and the masks as they stand. The model stays here."""
+        state = self._state.without_memories()
+        return SessionView, (self.video, self._video_digest, None, state, None, set(), Archive())
 
     def __len__(self) -> int:
         return len(self.video)
@@ -55,7 +63,17 @@ class SessionView:
     @property
     def scores(self) -> np.ndarray:
         """Each frame's reliability from 0 to 1, `[frames]`: 1 if annotated, 0 if not yet reached."""
-        return np.array([frame_score(self._state.masks(frame).values()) for frame in range(len(self))], np.float32)
+        return self._state.scores(len(self))
+
+    @property
+    def finished(self) -> list[int]:
+        """The frames that await no round. These are what a partial export holds."""
+        return self._state.finished(len(self))
+
+    @property
+    def unreadable(self) -> list[int]:
+        """The frames that a round had to pass over, for want of a picture. `propagate` tries them again."""
+        return self._state.unreadable()
 
     def frame(self, frame: int) -> np.ndarray:
         """The picture, RGB uint8 `[height, width, 3]`."""
@@ -79,25 +97,34 @@ class SessionView:
             raise InputError(f"count must be a positive integer, not {count!r}")
         return least_reliable(self.scores, count)
 
-    def export(self, path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False) -> None:
-        """Write the labels as they stand, as `davis`, `coco`, `cvat`, `boxes`, `polygons` or `overlay`.
+    def export(
+        self, path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False, *, partial: bool = False
+    ) -> None:
+        """Write the labels as `davis`, `coco`, `cvat`, `boxes`, `polygons` or `overlay`.
 
         By default the format follows the path's suffix. Only this session's own files are replaced unasked.
+        Unfinished work is refused, unless `partial` is set: then only the `finished` frames are written.
         """
         export = Export(path, format, self.video, max(self._state.tracks, default=0), overwrite, ours=self._written)
-        export.write(self.labels)
-        self._written.update(map(stamp, export.files))
+        if len(finished := self.finished) < len(self) and not partial:
+            unread = f", and {len(self.unreadable)} of them could not be read" if self.unreadable else ""
+            raise InputError(
+                f"{len(self) - len(finished)} of {len(self)} frames await a round{unread}: "
+                "propagate first, or pass partial=True to leave them out"
+            )
+        self._written.update(map(stamp, export.write(self.labels, finished)))
 
-    def save(self, path: str | os.PathLike[str], overwrite: bool = False, compress: bool = True) -> None:
+    def save(
+        self, path: str | os.PathLike[str], overwrite: bool = False, compress: bool = True, *, incremental: bool = False
+    ) -> None:
         """Write all the work but the undo history, for `Engine.resume`. It may be in the middle of a round.
 
-        Without `compress` the file is larger and written sooner.
+        Without `compress` the file is larger and written sooner. With `incremental`, the file that this session
+        resumed or last saved in that way is updated in place, with only what has changed.
         """
-        path = Path(path).expanduser()
+        path, state = expand_home(path), self._state
         check_destination(path, [path], [self.video.path], overwrite, self._written)
-        conditioning = {object_id: track.conditioning for object_id, track in self._state.tracks.items()}
-        members = pack_state(
-            ModelState(conditioning, self._sweep.position if self._sweep else None), self._pipeline.model
-        )
-        write_work(path, self._state, self.video, self._video_digest, members, compress)
+        parts = head_part(path, state, self.video, self._video_digest, self._model) | state_parts(state, compress)
+        parts |= model_parts(state, self._sweep.position if self._sweep else None)
+        self._archive.write(path, parts, incremental)
         self._written.add(stamp(path))

@@ -142,7 +142,7 @@ def test_a_stopped_round_keeps_its_frames_and_goes_on(tmp_path, stop):
 
 def test_a_round_reports_a_bad_frame_and_a_failure_and_loses_nothing(tmp_path):
     folder = write_folder(tmp_path / "frames", toy_frames(8))
-    sorted(folder.iterdir())[2].write_bytes(b"broken")
+    (folder / "2.png").write_bytes(b"broken")
     with serving(tmp_path / "data", engine := ToyEngine(), local=folder) as client:
         video = f"/api/videos/{client.get('/api/videos').json()[0]['id']}"
         client.annotate(video, 0, {"type": "click", "id": 1, "point": [1, 1]})
@@ -152,7 +152,34 @@ def test_a_round_reports_a_bad_frame_and_a_failure_and_loses_nothing(tmp_path):
         assert "frame 2" in events[1]["detail"] and str(tmp_path) not in events[1]["detail"]
         assert (end["finished"], end["error"]) == (False, "no room")
         engine.models[0].fail_on = None
-        assert [event.get("frame") for event in client.propagate(video)] == [5, 6, 7, None]
+        *events, end = client.propagate(video)
+        assert [event.get("frame") for event in events] == [5, 6, 7, None] and "frame 2" in events[3]["detail"]
+        assert (end["video"]["pending"], end["video"]["unreadable"]) == (0, [2])
+        assert "1 of them could not be read" in client.get(f"{video}/export").json()["detail"]
+        Image.fromarray(toy_frames(8)[2]).save(folder / "2.png")
+        event, end = client.propagate(video)
+        assert (event["frame"], event["pending"], end["finished"], end["video"]["unreadable"]) == (2, 0, True, [])
+
+
+def test_unfinished_work_downloads_only_as_partial(client):
+    client.annotate(video := client.add(), 2, line(3, 5))
+    refused = client.get(f"{video}/export?format=coco")
+    assert refused.status_code == 422 and "partial" in refused.json()["detail"]
+    partial = client.get(f"{video}/export?format=coco&partial=true").raise_for_status()
+    assert [image["frame_id"] for image in partial.json()["images"]] == [2]
+    assert "clip-coco-partial.json" in partial.headers["content-disposition"]
+
+
+def test_a_brush_sets_its_pixels_and_negative_prompts_spare_other_objects(client):
+    brushes = [{"type": "brush", "id": i, "points": [[10, y], [30, y]], "radius": 2} for i, y in [(1, 10), (2, 30)]]
+    expected = decode(client.annotate(video := client.add(), 0, *brushes)["mask"])
+    assert np.flatnonzero(expected[:, 20] == 1).tolist() == [8, 9, 10, 11, 12]
+    assert np.flatnonzero(expected[30] == 2).tolist() == list(range(8, 33))
+    across = {"type": "scribble", "id": 1, "points": [[20, 0], [20, 40]], "negative": True}
+    click = {"type": "click", "id": 2, "point": [12, 30], "negative": True}
+    eraser = {"type": "brush", "id": 0, "points": [[28, 30]], "radius": 0}
+    expected[8:13, 20] = expected[30, 12] = expected[30, 28] = 0
+    assert np.array_equal(decode(client.annotate(video, 0, across, click, eraser)["mask"]), expected)
 
 
 def test_the_openapi_document_describes_prompts_and_events(client):

@@ -1,7 +1,9 @@
 """Work outlives kills, restarts, full disks and the limit on open videos."""
 
+import gc
 import json
 import signal
+import weakref
 
 import numpy as np
 import pytest
@@ -56,6 +58,21 @@ def test_a_stroke_is_saved_without_a_round(tmp_path):
         client.annotate(client.add(), 3, line(1, 5))
         (saved,) = eventually(lambda: list(tmp_path.glob("*/work.gis")))
         assert ToyEngine().resume(saved).annotated == {1: [3]}
+
+
+def test_a_closed_video_is_freed_without_the_collector(tmp_path):
+    engine, sessions = ToyEngine(), []
+    open_session = engine.open
+    engine.open = lambda video: sessions.append(weakref.ref(session := open_session(video))) or session
+    with serving(tmp_path, engine) as client:
+        gc.disable()
+        try:
+            client.annotate(video := client.add(), 0, line(1, 5))
+            client.propagate(video)
+            client.post(f"{video}/close").raise_for_status()
+            eventually(lambda: sessions[0]() is None)
+        finally:
+            gc.enable()
 
 
 def test_an_idle_video_gives_way_and_one_in_use_does_not(tmp_path):

@@ -49,6 +49,18 @@ def colour_at(page, point):
     return Image.open(io.BytesIO(shot)).getpixel((0, 0))[:3]
 
 
+def test_unfinished_work_is_offered_as_a_partial_download(page, client):
+    client.annotate(video := client.add(), 3, {"type": "click", "id": 1, "point": [5, 5]})
+    visit(page, client, video)
+    page.get_by_role("button", name="Download").click()
+    expect(page.locator("#partial")).to_be_visible()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="PNG masks").click()
+    assert download.value.suggested_filename == "clip-davis-partial.zip"
+    assert zipfile.ZipFile(download.value.path()).namelist() == ["00003.png"]
+    client.delete(video).raise_for_status()
+
+
 def test_upload_draw_propagate_correct_and_download(page, client):
     name = "<img src=x onerror=alert(1)>&amp;.mkv"
     page.goto(str(client.base_url))

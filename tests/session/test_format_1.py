@@ -1,6 +1,7 @@
 """Work that release f303012 saved. The files beside this one were written by it, and so were the label maps."""
 
 import json
+import shutil
 import tarfile
 import zipfile
 from pathlib import Path
@@ -20,11 +21,9 @@ from gis_engine.masks.views import Plane
 from gis_engine.models.paper.aggregation import aggregate
 from gis_engine.prompts import Size
 from gis_engine.session.format_1 import separate_objects
-from gis_engine.session.state import SessionState
-from gis_engine.session.tracks import Track
 from tests.server.serving import serving
 from tests.session.test_saving import worked_on
-from tests.toy_model import all_labels, toy_frames, toy_resume
+from tests.toy_model import all_labels, toy_frames, toy_resume, toy_session
 
 FILES = Path(__file__).with_name("format-1")
 LABELS = np.load(FILES / "labels.npz")
@@ -48,6 +47,28 @@ def test_a_round_that_was_under_way_goes_on():
         np.testing.assert_array_equal(resumed.scores, expected.scores)
         assert [r.frame for r in resumed.propagate()] == [r.frame for r in expected.propagate()]
     assert resumed._state.prompts[1].strokes[700].tolist() == [[x, 7] for x in range(1, 10)]
+
+
+@pytest.mark.filterwarnings("ignore::gis_engine.errors.CutOffWarning")
+@pytest.mark.parametrize("name", ["mirrored.mp4", "zero-matrix.mp4", "stack.tif", "cut-off.mkv"])
+def test_work_stays_on_the_frames_that_it_was_made_on(tmp_path, name):
+    """These files read differently now. That release read them with PyAV 17.0."""
+    folder = shutil.copytree(FILES / "videos", tmp_path / "videos")
+    expected = np.load(folder / "expected.npz")
+    for _ in range(3):
+        with toy_resume(folder / f"{name}.gis") as session:
+            np.testing.assert_array_equal(all_labels(session), expected[name])
+            np.testing.assert_allclose(session.frame(0).astype(int), expected[f"{name}-frame"], atol=4)
+            session.save(folder / f"{name}.gis", incremental=True)
+    (fresh := toy_session(folder / name)[0]).save(folder / "fresh.gis")
+    resumed = toy_resume(folder / "fresh.gis")
+    assert len(resumed) == len(fresh) and np.array_equal(resumed.frame(0), fresh.frame(0))
+    assert len(fresh) != len(session) or not np.array_equal(fresh.frame(0), session.frame(0))
+
+
+def test_a_frame_that_would_not_decode_no_longer_passes_for_done():
+    session = toy_resume(FILES / "videos/damaged.gis")
+    assert (session.pending, session.finished) == (1, [0, 2])
 
 
 def test_the_default_models_work_opens_and_objects_can_be_removed(engine, video_folder):
@@ -88,10 +109,9 @@ def test_separating_moves_no_edge_and_leaves_no_ghost(objects, seed):
     noise = torch.randn(1, objects, 4, 5, generator=torch.Generator().manual_seed(seed))
     own = (14 * F.interpolate(noise, (24, 30), mode="bicubic")[0] - 8).clamp(-12, 15)
     merged = {i: PredictedMask.of(plane, Plane((24, 30))) for i, plane in enumerate(aggregate(own).numpy() / 2, 1)}
-    state = SessionState({i: Track([mask], np.array([-1])) for i, mask in merged.items()})
-    separate_objects(state, [{"id": i, "patches": [{"batch": 1}]} for i in merged])
-    np.testing.assert_array_equal(draw_labels(state.masks(0), Size(97, 131)), draw_labels(merged, Size(97, 131)))
+    separated = dict(zip(merged, separate_objects([*merged.values()]), strict=True))
+    np.testing.assert_array_equal(draw_labels(separated, Size(97, 131)), draw_labels(merged, Size(97, 131)))
     far_outside = -F.max_pool2d(own, 3, 1, 1) > 6
     alone = (own > -6).sum(0) <= 1
     for i in merged:
-        assert (state.masks(0)[i].logits_on(Plane((24, 30)))[(far_outside[i - 1] & alone).numpy()] < 0).all()
+        assert (separated[i].logits_on(Plane((24, 30)))[(far_outside[i - 1] & alone).numpy()] < 0).all()

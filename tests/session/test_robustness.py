@@ -1,7 +1,9 @@
 """Long videos, large pictures, threads, and things going wrong."""
 
 import gc
+import pickle
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -16,7 +18,7 @@ from gis_engine.session import history
 from tests.io.test_video import number_in, write
 from tests.scenes import ORANGE, scene
 from tests.session.test_saving import write_folder
-from tests.toy_model import FEATURE_BYTES, all_labels, row, toy_frames, toy_session
+from tests.toy_model import FEATURE_BYTES, all_labels, row, toy_frames, toy_resume, toy_session
 
 
 def test_a_long_video_holds_no_more_features_than_a_short_one():
@@ -166,7 +168,7 @@ def test_a_gpu_out_of_memory_is_explained_and_the_round_can_go_on():
 
 
 def test_undo_history_is_bounded_in_bytes(monkeypatch):
-    monkeypatch.setattr(history, "MOST_BYTES", 4000)
+    monkeypatch.setattr(history, "MOST_BYTES", 40_000)
     session, _ = toy_session(6)
     for y in range(1, 11):
         session.annotate(0, row(1, y))
@@ -177,6 +179,75 @@ def test_undo_history_is_bounded_in_bytes(monkeypatch):
     with pytest.raises(GisError, match="nothing to undo"):
         for _ in range(4):
             session.undo()
+
+
+def test_undo_counts_the_models_memories_and_a_round_in_hand(monkeypatch):
+    monkeypatch.setattr(history, "MOST_BYTES", 250_000)
+    session, model = toy_session(200)
+    annotate = model.annotate
+    model.annotate = lambda frame: annotate(frame)._replace(memories={1: torch.zeros(25_000)[:1]})
+    for y in range(6):
+        session.annotate(0, row(1, y))
+    assert len(session._history) == 2
+    list(session.propagate())
+    session.annotate(0, row(1, 7))
+    assert len(session._history) == 2
+    list(session.propagate())
+    assert len(session._history) == 1
+    session.undo()
+    assert session.labels(199)[5].all()
+
+
+def test_an_edit_holds_nothing_of_what_it_left_alone():
+    session, _ = toy_session([np.zeros((12, 12, 3), np.uint8)] * 20_000)
+    session.annotate(0, [Click(i + 1, divmod(i, 12)) for i in range(50)])
+    tracemalloc.start()
+    for _ in range(4):
+        session.annotate(0, Click(1, (11, 11)))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 20_000 * 50
+
+
+def test_a_session_is_freed_without_the_collector():
+    session, _ = toy_session(4, lookahead=1)
+    session.annotate(0, row(1, 1))
+    list(session.propagate())
+    replaced = weakref.ref(session._state.masks(2)[1])
+    session.annotate(0, row(1, 2))
+    list(session.propagate())
+    gc.disable()
+    try:
+        assert replaced() is not None
+        session.close()
+        assert replaced() is None and not session.can_undo
+        kept = weakref.ref(session._state.masks(2)[1])
+        del session
+        assert kept() is None
+    finally:
+        gc.enable()
+
+
+class Frames(torch.utils.data.Dataset):
+    def __init__(self, session):
+        self.session = session
+
+    def __len__(self):
+        return len(self.session)
+
+    def __getitem__(self, frame):
+        return self.session.frame(frame), self.session.labels(frame)
+
+
+def test_a_session_can_be_read_in_spawned_workers(tmp_path):
+    session, _ = toy_session(write(tmp_path / "a.mp4", times=range(4)))
+    session.annotate(1, Click(1, (3, 3)))
+    list(session.propagate())
+    (batch,) = torch.utils.data.DataLoader(Frames(session), 4, num_workers=1, multiprocessing_context="spawn")
+    assert [number_in(frame.numpy()) for frame in batch[0]] == [0, 1, 2, 3]
+    assert np.array_equal(batch[1], all_labels(session)) and batch[1][:, 3, 3].all()
+    pickle.loads(pickle.dumps(session)).save(tmp_path / "a.gis")
+    assert np.array_equal(all_labels(toy_resume(tmp_path / "a.gis")), batch[1])
 
 
 def test_a_closed_session_keeps_its_labels(tmp_path):

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -11,12 +12,12 @@ import pytest
 import torch
 from PIL import Image
 
-from gis_engine import Click, Engine, GisError, Mask, Scribble
+from gis_engine import Brush, Click, Engine, GisError, Mask, Scribble
 from gis_engine.evaluation.metrics import region_similarity
 from gis_engine.models.paper.checkpoint import save_network
 from gis_engine.models.paper.config import Config
 from gis_engine.models.paper.network import Network
-from gis_engine.session import model_state
+from gis_engine.session import model_state, parts
 from tests.toy_model import all_labels, row, toy_engine, toy_frames, toy_resume, toy_session
 
 
@@ -142,31 +143,89 @@ def test_save_does_not_replace_other_work_unasked(tmp_path):
     assert toy_resume(tmp_path / "a.gis", toy_frames(6)).objects == [3, 700]
 
 
+def test_incremental_saves_follow_any_edits(tmp_path):
+    random, path, frames = np.random.default_rng(0), tmp_path / "a.gis", toy_frames(140)
+    session, _ = toy_session(frames)
+    for step in range(40):
+        object_id, frame, y = random.integers([1, 0, 0], [4, 140, 12]).tolist()
+        if step % 7 == 6 and session.can_undo:
+            session.undo()
+        elif step % 9 == 8:
+            session.remove(session.objects[0])
+        else:
+            session.annotate(frame, [row(object_id, y), Click(object_id, (y, y)), Brush(0, [(y, 3)], 1)])
+            list(islice(session.propagate(), random.choice([0, 5, 60, 500])))
+        session.save(path, compress=step % 2, incremental=True)
+        resumed = toy_resume(path, frames)
+        assert (resumed.annotated, resumed.pending) == (session.annotated, session.pending)
+        assert resumed._state.prompts.keys() == session._state.prompts.keys()
+        np.testing.assert_equal([all_labels(resumed), resumed.scores], [all_labels(session), session.scores])
+        session = resumed if step % 5 == 4 else session
+
+
+def test_a_stroke_rewrites_no_prediction_and_rounds_do_not_grow_the_file(tmp_path, monkeypatch):
+    session, _ = toy_session(frames := toy_frames(200))
+    sizes = []
+    for _ in range(6):
+        session.annotate(0, [row(1, 1), row(2, 5)])
+        list(session.propagate())
+        session.save(path := tmp_path / "a.gis", compress=False, incremental=True)
+        sizes.append(path.stat().st_size)
+    assert sizes[-1] < 1.2 * sizes[0]
+    monkeypatch.setattr(parts, "pack_chunk", lambda chunk: pytest.fail("predictions were written again"))
+    for frame in 50, 150:
+        session.annotate(frame, Click(1, (3, 3)))
+        session.save(path, incremental=True)
+        session = toy_resume(path, frames)
+    assert session.annotated[1] == [0, 50, 150]
+
+
+def test_a_file_that_another_session_wrote_meanwhile_is_replaced_whole(tmp_path):
+    (session := worked_on(6)).save(path := tmp_path / "a.gis", incremental=True)
+    (other := toy_resume(path, toy_frames(6))).remove(700)
+    other.save(path, incremental=True)
+    session.save(path, overwrite=True, incremental=True)
+    assert np.array_equal(all_labels(toy_resume(path, toy_frames(6))), all_labels(session))
+
+
+# A cache of one page makes an update reach the file before it is complete.
 FAILING_SAVE = """
-import os, resource, signal, sys, zipfile
+import os, resource, signal, sys
+from gis_engine.session import archive
 from tests.toy_model import row, toy_frames, toy_resume
-session = toy_resume(sys.argv[1], toy_frames(6))
-session.annotate(0, row(9, 9))
-if sys.argv[2] == "kill":
-    zipfile.ZipFile.writestr = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
-else:
+session = toy_resume(sys.argv[1], toy_frames(200))
+session.annotate(0, [row(3, 9), row(9, 10)])
+list(session.propagate())
+if sys.argv[2] == "full disk":
     resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))
+else:
+    connect = archive._connect
+    archive._connect = lambda path: connect(path).execute("PRAGMA cache_size = 1").connection
+    archive._total = lambda rows: os.kill(os.getpid(), signal.SIGKILL)
 try:
-    session.save(sys.argv[1])
+    session.save(sys.argv[1], compress=False, incremental=sys.argv[2] != "kill")
 except OSError as error:
     print(error, session.objects)
 """
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
-@pytest.mark.parametrize("failure", ["kill", "full disk"])
-def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, failure):
-    worked_on(6).save(path := tmp_path / "a.gis")
+@pytest.mark.parametrize("failure", ["kill", "kill in place", "full disk"])
+def test_a_failed_save_leaves_the_earlier_work_whole(tmp_path, failure):
+    (session := worked_on(200)).save(path := tmp_path / "work/a.gis")
     before = path.read_bytes()
     command = [sys.executable, "-B", "-c", FAILING_SAVE, path, failure]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    if failure == "kill":
-        assert done.returncode == -9
+    if failure == "full disk":
+        assert done.stdout.strip() == f"cannot write {path}: disk I/O error [3, 9, 700]"
     else:
-        assert done.stdout.strip() == f"cannot write {path}: File too large [3, 9, 700]"
-    assert path.read_bytes() == before
+        assert done.returncode == -9
+    if failure == "kill in place":
+        assert path.read_bytes() != before
+        # The journal that it left must not be played back into other work of the same name.
+        other = shutil.copytree(path.parent, tmp_path / "copy") / "a.gis"
+        worked_on(6).save(other, overwrite=True)
+        assert toy_resume(other, toy_frames(6)).objects == [3, 700]
+    else:
+        assert path.read_bytes() == before
+    assert np.array_equal(all_labels(toy_resume(path, toy_frames(200))), all_labels(session))

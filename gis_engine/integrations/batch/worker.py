@@ -89,12 +89,13 @@ class Worker:
         checked_files()
         with self._engine.open(video) as session:
             unreadable = run_rounds(session, plan_rounds(prompts))
-            suggested, missing = session.suggest(4), shortfall(video, unreadable)
+            suggested, missing = session.suggest(4), shortfall(session, unreadable)
             # Checked again, as the folder may have changed meanwhile. The record takes its name first: a kill
             # then leaves files that are known as ours, and too few of them to pass for finished.
             files = checked_files()
             with replacing([folder / RECORD_NAME, *files]) as (record_draft, *drafts):
-                session.export(record_draft.parent, plan.format)
+                # Frames that would not decode are written too, empty: the record says that the video failed.
+                Export(record_draft.parent, plan.format, video, largest_id(prompts), False).write(session.labels)
                 digests = {draft.name: file_digest(draft) for draft in drafts}
                 Record(source, digests, not missing, suggested, content, self._engine_digest).write(record_draft.parent)
                 for earlier in record.intact(folder) if record else []:

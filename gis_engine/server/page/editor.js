@@ -84,7 +84,7 @@ export function openEditor(state, firstFrame, signal) {
 
   async function propagate() {
     if (work.round) return work.cancel();
-    if (!work.state.pending && !work.waiting) return;
+    if (!work.unfinished && !work.waiting) return;
     const origin = player.frame;
     following = !player.playing;
     const finished = await work.propagate();
@@ -139,8 +139,9 @@ export function openEditor(state, firstFrame, signal) {
     actions[action]?.(event);
     if (!format) return;
     byId("formats").hidePopover();
-    toast(work.state.pending ? "Downloading, though some frames still await a round." : "Preparing the download…");
-    download(`${work.path}/export?format=${format}`).catch(complain);
+    const partial = work.unfinished;
+    toast(partial ? "Downloading only the finished frames." : "Preparing the download…");
+    download(`${work.path}/export?format=${format}&partial=${partial}`).catch(complain);
   });
   listen(byId("formats"), "toggle", (event) => event.newState === "open" && event.target.firstElementChild.focus());
   listen(byId("frame"), "change", (event) => {

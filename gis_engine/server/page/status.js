@@ -35,17 +35,18 @@ export function showStatus(work, player, settings, scale) {
   for (const layer of ["masks", "doubt"]) control(layer).ariaPressed = settings[layer];
   control("undo").disabled = !state.can_undo;
   control("download").disabled = !state.objects.length;
+  byId("partial").hidden = !work.unfinished;
   control("play").ariaLabel = player.playing ? "Pause" : "Play";
   control("play").querySelector("use").setAttribute("href", player.playing ? "#i-pause" : "#i-play");
   showRound(work);
 }
 
-function showRound({ state, round, waiting }) {
+function showRound({ state, round, waiting, unfinished }) {
   const [button, [label, key]] = [byId("propagate"), byId("propagate").children];
   const resting = state.pending ? `Propagate to ${counted(state.pending, "frame")}` : "Propagate";
   setText(label, round ? `Stop · ${round.done} of ${round.total}` : resting);
   setText(key, round ? "Esc" : "Enter");
-  button.disabled = !round && !state.pending && !waiting;
+  button.disabled = !round && !unfinished && !waiting;
   button.classList.toggle("running", Boolean(round));
   if (round) button.style.setProperty("--done", `${(100 * round.done) / (round.total || 1)}%`);
 }
@@ -57,5 +58,6 @@ function hint({ state, round, trouble }, settings) {
   if (state.propagating) return "Someone else is propagating this video.";
   if (!state.objects.some(({ id }) => id === settings.object)) return `Scribble on object ${settings.object}.`;
   if (state.pending) return "Refine this frame, then propagate.";
+  if (state.unreadable.length) return `${counted(state.unreadable.length, "frame")} could not be read. Propagate to try again.`;
   return "Check the suggested frames, or download.";
 }

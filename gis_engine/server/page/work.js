@@ -48,7 +48,7 @@ export class Work extends EventTarget {
     const { generation } = this;
     let finished = false;
     try {
-      if (!this.state.pending) return false;
+      if (!this.unfinished) return false;
       for await (const event of events(`${this.path}/propagate`, this.signal)) {
         if (event.event === "skipped") complain(new Error(event.detail));
         // After an edit, what is still in the stream is out of date.
@@ -80,6 +80,11 @@ export class Work extends EventTarget {
       this.trouble = error.message;
     }
     this.#changed();
+  }
+
+  /** Whether any frame awaits a round, even one that could not be read last time. */
+  get unfinished() {
+    return this.state.pending > 0 || this.state.unreadable.length > 0;
   }
 
   #take({ frame, score, pending, mask }, round) {
