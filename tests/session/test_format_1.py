@@ -6,6 +6,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -26,7 +27,10 @@ from tests.session.test_saving import worked_on
 from tests.toy_model import all_labels, toy_frames, toy_resume, toy_session
 
 FILES = Path(__file__).with_name("format-1")
-LABELS = np.load(FILES / "labels.npz")
+LABELS = dict(np.load(FILES / "labels.npz"))
+# OpenCV 4 interpolates in steps of 1/32, so with it that release drew 15 pixels of the edges differently.
+if cv2.__version__.startswith("4."):
+    LABELS["sam2"] = LABELS["sam2-opencv-4"]
 
 
 @pytest.fixture
