@@ -69,7 +69,8 @@ def segment(
     prompts, inputs = written.read(opened), written.files()
     if not (prompts or resume):
         raise InputError("say what to segment with --click, --box, --mask or --scribbles")
-    rounds = [*(read_remaining(resume) if resume else []), *plan_rounds(prompts)]
+    remaining = read_remaining(resume) if resume else []
+    rounds = [*remaining, *plan_rounds(prompts)]
     highest = max(map(largest_id, rounds))
     export = Export(output, format, opened, highest, overwrite, inputs)
     if save:
@@ -82,6 +83,8 @@ def segment(
 
     engine = Engine(model, weights, device, runtime, quality, precision=precision, cache_bytes=CACHE_BYTES)
     with engine.resume(resume, opened) if resume else engine.open(opened) as session, Stopping() as stopping:
+        if session.video is not opened:  # Work of format 1 may lie on frames of another size or number.
+            rounds = [*remaining, *plan_rounds(written.read(session.video))]
         export = Export(output, format, session.video, max([highest, *session.objects]), overwrite, inputs)
 
         def labels(frame: int) -> "np.ndarray":
