@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -21,7 +22,9 @@ def test_cropped_drawing_matches_enlarging_everything(rows, columns, height, wid
     enlarged = F.pad(F.interpolate(odds, (height, width), mode="bilinear")[0], (0, 0, 0, 0, 1, 0))
     top = enlarged.topk(2, 0).values
     labels = labels_from_logits(range(1, objects + 1), odds[0].numpy(), FrameView(), Size(height, width))
-    assert (labels == enlarged.argmax(0).numpy())[(top[0] - top[1] > 0.5).numpy()].all()
+    # OpenCV 4 places a sample only to a 32nd of a cell, across which two planes can differ by 60 / 32 more.
+    margin = 0.5 + 60 / 32 * cv2.__version__.startswith("4.")
+    assert (labels == enlarged.argmax(0).numpy())[(top[0] - top[1] > margin).numpy()].all()
 
 
 @given(st.integers(1, 5), st.integers(0, 99))

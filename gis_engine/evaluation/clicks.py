@@ -67,7 +67,7 @@ def iou_curves(subject: Subject, still: Still, robot: ClickRobot, clicks: int, s
     """For each object, the IoU in percent after each prompt."""
     start, curves = subject(still.picture), {}
     for object_id, truth in still.truths.items():
-        random = np.random.default_rng([seed, object_id, np.count_nonzero(truth)])
+        random = np.random.default_rng([seed, object_id, int(np.count_nonzero(truth))])
         steer, mask, curve = start(), np.zeros_like(truth), []
         for _ in range(clicks):
             if (mask != truth).any():

@@ -67,13 +67,15 @@ class AnnotationInput(NamedTuple):
 
 class Annotation(NamedTuple):
     labels: np.ndarray  # int32, with the prompts imposed
-    memories: dict[int, FrameMemory]  # for each object that was prompted or changed
+    # For each object that was prompted or changed. Unless a mask prompt set the object, its memory may be None:
+    # it is then made from the mask when a sweep needs it, so that a run of clicks does not wait for it each time.
+    memories: dict[int, FrameMemory]
 
 
 class ConditioningFrame(NamedTuple):
     """One object's annotated frame, which later frames are conditioned on."""
 
-    memory: FrameMemory  # None in resumed work that another model made, until a sweep needs it
+    memory: FrameMemory  # None until a sweep needs it, if the model put it off or the work is another model's
     turn: int  # higher for later annotations
 
 

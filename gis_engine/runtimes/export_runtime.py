@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from gis_engine.errors import BackendError, WeightsError
+from gis_engine.io.paths import expand_home
 from gis_engine.models.base import LoadedStage
 from gis_engine.runtimes.base import DeviceRuntime
 from gis_engine.runtimes.devices import PRECISIONS
@@ -81,7 +82,7 @@ class ExportRuntime(DeviceRuntime, ABC):
         """The user's build of the plugins, if the export has plugin nodes."""
         if not self.manifest.plugins:
             return None
-        path = Path(os.environ.get(PLUGINS_VARIABLE, "")).expanduser()
+        path = expand_home(os.environ.get(PLUGINS_VARIABLE, ""))
         if not path.is_file():
             raise BackendError(
                 f"{self.folder} has plugin nodes: set {PLUGINS_VARIABLE} to the library that "

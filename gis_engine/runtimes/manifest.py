@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gis_engine.errors import InputError, MissingFileError, WeightsError
+from gis_engine.io.paths import expand_home
 from gis_engine.prompts import Size
 from gis_engine.tensor_trees import Outline
 
@@ -79,7 +80,7 @@ def read_export(weights: str | os.PathLike[str] | None) -> tuple[Path, Manifest]
     """An export's folder and manifest, once all its files are found to be there."""
     if weights is None:
         raise InputError("this runtime needs weights: the folder that `gis-engine export -o FOLDER` wrote")
-    folder = Path(weights).expanduser().absolute()
+    folder = expand_home(weights).absolute()
     if not (folder / FILE_NAME).is_file():
         raise MissingFileError(f"{folder} has no {FILE_NAME}: expected a folder that `gis-engine export` wrote")
     manifest = _parse(folder / FILE_NAME)

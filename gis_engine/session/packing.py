@@ -105,6 +105,7 @@ def unpack_mask(data: bytes, size: Size) -> AnnotatedMask:
 
 def pack_prompts(prompts: RasterPrompts) -> bytes:
     arrays = {f"boxes/{i}": np.array(box, np.float64) for i, box in prompts.boxes.items()}
+    arrays["outlined"] = np.array(sorted(prompts.outlined), np.int32)
     for kind, marks in ("strokes", prompts.strokes), ("negatives", prompts.negatives):
         arrays |= {f"{kind}/{i}": np.ascontiguousarray(pixels, np.int32) for i, pixels in marks.items()}
     for i, crop in prompts.brushed.items():
@@ -132,7 +133,8 @@ def unpack_prompts(data: bytes, size: Size) -> RasterPrompts:
     strokes, negatives = ({i: pixels(f"{kind}/{i}") for i in ids(kind)} for kind in ("strokes", "negatives"))
     brushed = {i: _crop(arrays, f"/{i}", size) for i in ids("pixels")}
     require(all(crop.pixels.any() for crop in brushed.values()), "an empty brush")
-    return RasterPrompts(strokes, negatives, {i: box(f"boxes/{i}") for i in ids("boxes")}, brushed)
+    boxes, outlined = {i: box(f"boxes/{i}") for i in ids("boxes")}, _array(arrays, "outlined", np.int32, None)
+    return RasterPrompts(strokes, negatives, boxes, brushed, outlined=frozenset(outlined.tolist()))
 
 
 def _crop_arrays(suffix: str, region: Region, pixels: np.ndarray) -> dict[str, np.ndarray]:

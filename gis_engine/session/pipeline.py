@@ -9,7 +9,9 @@ import torch
 
 from gis_engine.errors import DeviceMemoryError
 from gis_engine.masks.stored import PredictedMask
-from gis_engine.models.base import Features, Runtime, Segmenter, TrackingState
+from gis_engine.masks.views import Crop
+from gis_engine.models.base import AnnotationInput, Features, FrameMemory, Runtime, Segmenter, TrackingState
+from gis_engine.raster_prompts import RasterPrompts
 from gis_engine.runtimes.loaded_model import LoadedModel
 
 
@@ -38,6 +40,13 @@ class Pipeline(NamedTuple):
             raise DeviceMemoryError(
                 "the GPU ran out of memory; the work is intact: try again, or use fewer objects or a lower quality"
             ) from error
+
+    def memorise(self, picture: np.ndarray, features: Features, mask: Crop) -> FrameMemory:
+        """One object's memory of an annotated frame, from its mask alone."""
+        labels, prompts = np.zeros(mask.size, np.uint8), RasterPrompts(masks={1: mask})
+        return self.segmenter.annotate(
+            AnnotationInput(picture, features, labels, [], prompts, RasterPrompts())
+        ).memories[1]
 
     def step(
         self, state: TrackingState, features: Features, last_round: LastRound | None = None

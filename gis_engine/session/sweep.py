@@ -8,10 +8,9 @@ import numpy as np
 from gis_engine.errors import UnreadableFrameError
 from gis_engine.masks.drawing import draw_labels
 from gis_engine.masks.stored import BACKGROUND_LOGIT, PredictedMask
-from gis_engine.masks.views import crops_by_id, no_pixels
-from gis_engine.models.base import AnnotationInput, ConditioningFrame, Origin, Segmenter, TrackingState
-from gis_engine.prompts import Mask, Size
-from gis_engine.raster_prompts import RasterPrompts, read_prompts
+from gis_engine.masks.views import Crop, crops_by_id, no_pixels
+from gis_engine.models.base import ConditioningFrame, Origin, TrackingState
+from gis_engine.prompts import Size
 from gis_engine.session.cache import FeatureCache
 from gis_engine.session.pipeline import LastRound, Pipeline
 from gis_engine.session.state import SessionState
@@ -109,7 +108,7 @@ class Sweep:
         try:
             for track in (tracks[object_id] for object_id in stretches):
                 frames = segmenter.consults(list(track.conditioning), start, direction)
-                conditioning.append({t: _with_memory(track, t, segmenter, cache, size) for t in frames})
+                conditioning.append({t: _with_memory(track, t, pipeline, cache, size) for t in frames})
             tracking = segmenter.begin(Origin(start, direction, cache[start], masks, conditioning))
         except UnreadableFrameError as error:
             raise _pass_over(longest.frames, stretches, tracks, error) from error
@@ -167,10 +166,8 @@ class Sweep:
         return LastRound(logits, weights)
 
 
-def _with_memory(track: Track, frame: int, segmenter: Segmenter, cache: FeatureCache, size: Size) -> ConditioningFrame:
-    """An annotated frame, which is memorised from its mask if the work was resumed without its memory."""
+def _with_memory(track: Track, frame: int, pipeline: Pipeline, cache: FeatureCache, size: Size) -> ConditioningFrame:
     if track.conditioning[frame].memory is None:
-        prompts = read_prompts(Mask(1, draw_labels({1: track.masks[frame]}, size)), size)
-        annotated = AnnotationInput(*cache.with_picture(frame), np.zeros(size, np.uint8), [], prompts, RasterPrompts())
-        track.set_memory(frame, segmenter.annotate(annotated).memories[1])
+        mask = Crop.of(draw_labels({1: track.masks[frame]}, size) > 0)
+        track.set_memory(frame, pipeline.memorise(*cache.with_picture(frame), mask))
     return track.conditioning[frame]

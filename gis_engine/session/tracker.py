@@ -58,6 +58,9 @@ class Tracker:
             first_labels, memories = pipeline.segmenter.annotate(annotated)
             crops = crops_by_id(first_labels)
             masks = [crops.get(object_id, no_pixels(self._size)) for object_id in self.objects]
+            for object_id, mask in zip(self.objects, masks, strict=True):
+                if memories[object_id] is None:
+                    memories[object_id] = pipeline.memorise(picture, features, mask)
             conditioning = [{0: ConditioningFrame(memories[object_id], 1)} for object_id in self.objects]
             self._tracking = pipeline.segmenter.begin(Origin(0, 1, features, masks, conditioning))
         # Packed, since a host may hold many trackers, and a 4K label map would outweigh all the rest of one.

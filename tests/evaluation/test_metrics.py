@@ -9,8 +9,8 @@ from gis_engine.evaluation import robot
 from gis_engine.evaluation.interactive import Round
 from gis_engine.evaluation.metrics import object_scores
 from gis_engine.evaluation.report import area_under, rank_correlation, report
-from gis_engine.prompts import Size, at
-from gis_engine.raster_prompts import read_prompts
+from gis_engine.prompts import Size
+from gis_engine.raster_prompts import at, read_prompts
 
 
 def blobs(seed, size, level):

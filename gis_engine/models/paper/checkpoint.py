@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from gis_engine.errors import InputError, MissingFileError, WeightsError
+from gis_engine.io.paths import expand_home
 from gis_engine.models.paper.config import Config
 from gis_engine.models.paper.network import Network
 
@@ -82,7 +83,7 @@ def load_network(weights: str | os.PathLike[str] | None) -> Network:
             "the paper model needs weights: the authors link GIS-ckpt_standard.pth from "
             "https://github.com/yuk6heo/GIS-RAmap, and `gis-engine train` makes new ones"
         )
-    path = Path(weights).expanduser()
+    path = expand_home(weights)
     if not path.is_file():
         raise MissingFileError(f"no weights at {path}: expected a .pth or .safetensors file")
     ours = path.suffix == ".safetensors"

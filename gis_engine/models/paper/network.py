@@ -64,7 +64,9 @@ class Network(nn.Module):
         self.head = Head(width, self.neighbor.channels)
         with torch.device("cpu"):
             for name, value in zip(
-                (*self.full_precision, "precision"), (*imagenet_range(), torch.zeros(())), strict=True
+                (*self.full_precision, "precision"),
+                (*imagenet_range(), torch.zeros((), dtype=torch.float32)),
+                strict=True,
             ):
                 self.register_buffer(name, value, persistent=False)
 

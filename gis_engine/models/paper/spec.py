@@ -1,10 +1,9 @@
 """The paper's network as the engine, the runtimes and the exporter see it."""
 
-from pathlib import Path
-
 from torch import nn
 
 from gis_engine.digests import file_digest
+from gis_engine.io.paths import expand_home
 from gis_engine.models.base import AnnotationInput, ConditioningFrame, Prediction, Reliability
 from gis_engine.models.paper import stages
 from gis_engine.models.paper.checkpoint import load_network
@@ -24,7 +23,7 @@ class PaperCheckpoint:
     def __init__(self, weights: WeightsPath, settings: None, static_shapes: bool) -> None:
         self.network = load_network(weights)
         # Now, since a training run may replace the file.
-        self.digest = file_digest(Path(weights or "").expanduser())
+        self.digest = file_digest(expand_home(weights or ""))
         self.settings = self.network.config
         fold(self.network)
         kinds = stages.Encode, stages.Annotate, stages.Step, stages.Blend, stages.Remember

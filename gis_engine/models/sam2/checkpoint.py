@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from gis_engine.errors import MissingFileError, WeightsError
+from gis_engine.io.paths import expand_home
 from gis_engine.models.hub import FILE_NAME, hub_file
 from gis_engine.models.sam2.meta_names import with_hub_names
 from gis_engine.models.sam2.variants import VARIANTS
@@ -23,7 +24,7 @@ def locate(weights: WeightsPath, model: str = "sam2") -> Path:
     repository, revision, _ = VARIANTS[model]
     if weights is None:
         return hub_file(repository, revision, "--weights or Engine(weights=...)")
-    path = Path(weights).expanduser()
+    path = expand_home(weights)
     if path.is_dir():
         path /= FILE_NAME
     if not path.is_file():

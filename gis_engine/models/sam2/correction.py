@@ -4,6 +4,8 @@ The decoder's candidates vote on what each stroke points at. The corrector settl
 strokes that trace a thin error, near those strokes alone.
 """
 
+import math
+
 import cv2
 import numpy as np
 
@@ -47,7 +49,7 @@ _LEAST_WIDTH = 150
 
 def unit_of(size: tuple[int, ...]) -> float:
     """A frame's pixels to one at 480p."""
-    return max(float(np.hypot(*size)) / _DIAGONAL, 1)
+    return max(math.hypot(*size) / _DIAGONAL, 1)
 
 
 def correct(

@@ -38,7 +38,7 @@ class CorrectorNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("precision", torch.zeros(()), persistent=False)
+        self.register_buffer("precision", torch.zeros((), dtype=torch.float32), persistent=False)
         widths = (8, *_WIDTHS)
         pairs = list(zip(widths, _WIDTHS, strict=False))
         self.down = nn.ModuleList(
@@ -68,7 +68,7 @@ def load_corrector() -> CorrectorNetwork:
     with torch.device("meta"):
         network = CorrectorNetwork()
     network.load_state_dict(load_file(WEIGHTS), assign=True)
-    network.precision = torch.zeros(())
+    network.precision = torch.zeros((), dtype=torch.float32)
     fold(network.float())
     return network
 

@@ -43,7 +43,7 @@ def far_bias_table(height: int, width: int, window: int) -> Tensor:
     """The bias of `Block.near_and_far`, `[windows, N / 4]`. A mean counts as four, or in its own window as none."""
     rows, columns = (torch.arange(length // 2) // (window // 2) for length in (height, width))
     windows = (rows[:, None] * (width // window) + columns).flatten()
-    return torch.where(windows == windows.unique()[:, None], -math.inf, math.log(4))
+    return torch.where(windows == windows.unique()[:, None], -math.inf, math.log(4)).float()
 
 
 def _padded_heads(x: Tensor, head_width: int) -> Tensor:

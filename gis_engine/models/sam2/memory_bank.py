@@ -218,7 +218,7 @@ class MemoryPolicy(nn.Module):
         recent_ages = torch.arange(1, RECENT_POINTERS + 1, device=ages.device)
         ages = torch.cat([ages, recent_ages * (recent_ages <= recent.steps[:, None])], 1)
         pointers = torch.cat([conditioning.pointers, recent.pointers], 1)
-        pointer_bias = torch.where(ages > 0, float(self._settings.pointer_bias), -torch.inf)
+        pointer_bias = torch.where(ages > 0, float(self._settings.pointer_bias), -torch.inf).float()
         return Readout(recent.neighbor, neighbor_time, value, tokens, time, bias, pointers, ages, pointer_bias)
 
 

@@ -13,7 +13,7 @@ def token_coordinates(height: int, width: int) -> Tensor:
 
 def frequencies(count: int) -> Tensor:
     """The geometric series that the sine encoding and RoPE share: `[count]`."""
-    return 10000 ** -(torch.arange(count) / count)
+    return 10000 ** -(torch.arange(count, dtype=torch.float32) / count)
 
 
 def sine_table(height: int, width: int, channels: int) -> Tensor:
@@ -31,7 +31,7 @@ def fourier_encoding(points: Tensor, directions: Tensor) -> Tensor:
 
 def rope_table(height: int, width: int, channels: int) -> Tensor:
     """Cosines and signed sines for `rotate`: `[N + 1, 2, channels]`. The last row rotates nothing."""
-    coordinates = torch.cat([token_coordinates(height, width), torch.zeros(1, 2)])
+    coordinates = torch.cat([token_coordinates(height, width), torch.zeros(1, 2, dtype=torch.float32)])
     angles = (coordinates[..., None] * frequencies(channels // 4)).flatten(1)
     return torch.stack([angles.cos().tile(2), torch.cat([-angles.sin(), angles.sin()], 1)], 1)
 

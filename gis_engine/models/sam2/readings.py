@@ -70,7 +70,7 @@ def trust_for(dispute: Dispute, mask_depth: float) -> Trust:
         return _ADDING
     share = float(np.interp(dispute.depth / mask_depth, (_SHALLOW, _DEEP), (0, 1)))
     mixed = (a + share * (b - a) for a, b in zip(_TRIMMING[:-1], _GUTTING[:-1], strict=True))
-    return _TRIMMING._replace(**dict(zip(Trust._fields, mixed, strict=False)))
+    return Trust._make([*mixed, _TRIMMING.tokens])
 
 
 class Readings:

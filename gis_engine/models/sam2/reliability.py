@@ -71,7 +71,7 @@ def assess(logits: Tensor, outputs: DecoderOutputs, distances: Tensor, entry: En
     seen = outputs.predicted_iou * (-_DOUBT_RATE * stray_doubt).exp() * (transfer_score / _FAMILIAR).clamp(max=1)
     seen = seen * stayed.clamp(min=_LEAST_FACTOR)
     # A missing object may be lost, unless the sweep set out from a frame where it was marked absent.
-    missing = (-outputs.object_score).sigmoid() * torch.where(bank.conditioning.absent, 1.0, _LEAST_FACTOR)
+    missing = (-outputs.object_score).sigmoid() * torch.where(bank.conditioning.absent, 1.0, _LEAST_FACTOR).float()
     score = torch.where(mask.any((1, 2)), seen, missing) * same_shot.clamp(_LEAST_FACTOR, 1.0) ** 2
     certainty = 1 - 2 * F.avg_pool2d(doubt[:, None], 4)[:, 0]
     return Reliability(score, transfer.view(certainty.shape) * certainty)
@@ -79,5 +79,5 @@ def assess(logits: Tensor, outputs: DecoderOutputs, distances: Tensor, entry: En
 
 def _object_mean(values: Tensor, on_object: Tensor) -> Tensor:
     """values `[K, ..., S]`, bool on_object broadcast to them -> `[K, ...]`; the plain mean for no object."""
-    weights = on_object + 1e-6
+    weights = on_object.float() + 1e-6
     return (values * weights).sum(-1) / weights.sum(-1)

@@ -43,9 +43,8 @@ class Sam2Segmenter:
 
     def annotate(self, frame: AnnotationInput) -> Annotation:
         labels = annotate(frame, self.looks(frame), self.corrector)
-        return Annotation(
-            labels, {i: self.memorise(frame.features, labels == i) for i in frame.changed_objects(labels)}
-        )
+        given = {i: self.memorise(frame.features, labels == i) for i in frame.prompts.masks if i}
+        return Annotation(labels, {i: given.get(i) for i in frame.changed_objects(labels)})
 
     def looks(self, frame: AnnotationInput) -> Looks:
         """The last frame's are kept, so that the next click can use the same crop."""

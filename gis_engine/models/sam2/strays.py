@@ -3,12 +3,14 @@
 import cv2
 import numpy as np
 
-from gis_engine.masks.parts import centrality, distance_to, grown
+from gis_engine.masks.parts import centrality, depth_in, distance_to, grown
 from gis_engine.masks.views import Crop, crop_box
 from gis_engine.raster_prompts import Pixels, at
 
-# A stroke this central in a detached part means all of it.
+# A stroke means all of a detached part if it is this central in it,
 _CENTRAL = 0.6
+# and this share of the part lies within this many of its depths. A long, thin part is left to the decoder.
+_MOSTLY, _DEPTHS = 0.8, 3
 # A speck has at most this share of its object's area, and fits in a square of this side at 480p.
 _SPECK_SHARE, _SPECK_SIDE = 0.05, 16
 # A stroke clears the specks within this many pixels at 480p: nobody can hit each of them.
@@ -24,7 +26,7 @@ class DetachedParts:
         self._region, self._size = crop_box(mask, self._reach), mask.shape
         self._within = Crop(self._region, np.ones(mask[self._region].shape, bool), mask.shape)
         pixels = mask[self._region] if mask.any() else np.zeros((1, 1), bool)
-        self._numbers = cv2.connectedComponents(pixels.astype(np.uint8))[1]
+        self._numbers: np.ndarray = cv2.connectedComponents(pixels.astype(np.uint8))[1]
         self._areas = np.bincount(self._numbers.ravel())
         self._areas[0] = 0
         self._detached = self._areas > 0
@@ -39,9 +41,12 @@ class DetachedParts:
             return
         drawn = np.zeros(self._numbers.shape, bool)
         drawn[at(erasing)] = True
-        gone = self._specks & self._among(distance_to(drawn) <= self._reach)
+        distance = distance_to(drawn)
+        gone = self._specks & self._among(distance <= self._reach)
         for number in np.flatnonzero(self._detached & ~gone & self._among(drawn)):
-            gone[number] = centrality(Crop.of(self._numbers == number), erasing) >= _CENTRAL
+            part = Crop.of(self._numbers == number)
+            near = distance[part.region][part.pixels] <= _DEPTHS * depth_in(part.pixels).max()
+            gone[number] = near.mean() >= _MOSTLY and centrality(part, erasing) >= _CENTRAL
         mask[self._region] &= ~gone[self._numbers]
 
     def clear_mostly_gone(self, mask: np.ndarray) -> None:

@@ -125,7 +125,7 @@ class TokenSelector(nn.Module):
         self.register_buffer("block_of", y // BLOCK * -(-width // BLOCK) + x // BLOCK)
         nearness = BLOCK**2 - (y % BLOCK - BLOCK // 2) ** 2 - (x % BLOCK - BLOCK // 2) ** 2
         self.register_buffer("claims", nearness * BLOCK**2 - y % BLOCK * BLOCK - x % BLOCK)
-        proxies = self._proxies(torch.ones(1, height * width))
+        proxies = self._proxies(torch.ones(1, height * width, dtype=torch.float32))
         self.register_buffer("strided", proxies[0].nonzero()[:, 0])
 
     def forward(self, chosen: Tensor) -> Selection:

@@ -14,6 +14,7 @@ from torch import nn
 
 from gis_engine.choices import check_choice
 from gis_engine.errors import InputError
+from gis_engine.io.paths import expand_home
 from gis_engine.models.table import find_model
 from gis_engine.prompts import Size
 from gis_engine.runtimes.export_runtime import require
@@ -53,7 +54,7 @@ def export(
         raise InputError(f"objects must be 1 or more, not {objects!r}")
     if any(min(size) < _SHORTEST_SIDE for size in sizes):
         raise InputError(f"a size must be at least {_SHORTEST_SIDE} pixels each way")
-    folder = Path(folder).expanduser()
+    folder = expand_home(folder)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and an export is a folder")
     if not overwrite and (held := [*folder.glob(FILE_NAME), *folder.glob("*.onnx")]):
