@@ -6,17 +6,20 @@ Times are per frame. GIS_BENCH_BASELINES chooses among `peer,dense`; empty, it l
 import os
 from importlib.util import find_spec
 
+import cv2
 import numpy as np
 import pytest
 
 from benchmarks.footage import SMALL, WEIGHTS, footage
-from gis_engine import Click, Engine
+from gis_engine import Engine, Mask
 from gis_engine.benchmarking.baselines import DenseBaseline, TransformersBaseline, from_masks
 from gis_engine.benchmarking.workload import Workload
 from gis_engine.evaluation import robot
+from gis_engine.evaluation.click_robots import careful
 from gis_engine.evaluation.metrics import object_scores
 from gis_engine.io.images import read_frame
 from gis_engine.io.video import list_images
+from gis_engine.models.sam2.decoding import Looks
 from gis_engine.prompts import masks_from_labels
 
 FRAMES = 3 if SMALL else 24
@@ -105,28 +108,32 @@ def test_tracker(benchmark, engine, clip):
     record(benchmark, engine, clip, FRAMES)
 
 
-@pytest.mark.parametrize("kind", ["strokes", "click"])
-def test_correction(benchmark, engine, clip, kind):
-    """From a correction on a cached frame to its mask."""
-    session = engine.open(clip.folder)
-    truth = clip.labels[0]
-    session.annotate(
-        0,
-        masks_from_labels(
-            np.roll(truth, 3, 1) * (np.arange(truth.shape[0]) < np.quantile(truth.nonzero()[0], 0.7))[:, None]
-        ),
+@pytest.mark.parametrize("height", [96] if SMALL else [480, 1080])
+@pytest.mark.parametrize("kind", ["strokes", "large click", "small click", "small click again"])
+def test_correction(benchmark, engine, clip, kind, height, monkeypatch):
+    """From a correction on a cached frame to its mask. Only a click `again` may reuse the last crop."""
+    size = round(clip.labels.shape[2] * height / clip.labels.shape[1]), height
+    picture = cv2.resize(read_frame(list_images(clip.folder)[0]), size, interpolation=cv2.INTER_CUBIC)
+    truth = cv2.resize((clip.labels[0] == 1).astype(np.float32), size) > 0.5
+    # The mask lacks its lower part, and for strokes is shifted too.
+    kept = np.arange(height) < np.quantile(truth.nonzero()[0], 0.97 if "small" in kind else 0.6)
+    before = np.roll(truth, height // 160 * (kind == "strokes"), 1) & kept[:, None]
+    prompts = robot.scribbles(before.view(np.uint8), truth) if kind == "strokes" else careful(before, truth, None)
+    crops, crop = [], Looks.crop
+    monkeypatch.setattr(Looks, "crop", lambda *arguments: crops.append(1) or crop(*arguments))
+
+    def setup():
+        session = engine.open([picture])
+        session.annotate(0, Mask(1, before))
+        if "again" in kind:
+            session.annotate(0, prompts)
+            session.undo()
+        return (session,), {}
+
+    after = benchmark.pedantic(
+        lambda session: session.annotate(0, prompts), setup=setup, rounds=2 * REPEATS - 1, warmup_rounds=1
     )
-    before = session.labels(0)
-    strokes = robot.scribbles(before, truth)
-    missed = next(stroke for stroke in strokes if stroke.id == 1)
-    prompts = strokes if kind == "strokes" else Click(1, missed.points[len(missed.points) // 2])
-
-    def correct():
-        labels = session.annotate(0, prompts)
-        session.undo()
-        return labels
-
-    after = benchmark.pedantic(correct, rounds=3 * REPEATS, warmup_rounds=1)
+    benchmark.extra_info["zooms"] = bool(crops)
     assert (after != truth).sum() < (before != truth).sum()
 
 

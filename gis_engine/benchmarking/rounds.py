@@ -83,7 +83,7 @@ def _stroke_seconds(session: Session, labels: np.ndarray) -> list[float]:
         session.annotate(0, stroke)
         seconds.append(time.perf_counter() - start)
         session.undo()
-    return seconds[1:]  # The first loads the corrector.
+    return seconds[1:]  # The first loads the corrector and the stages for crops.
 
 
 def _rate(frames: int, seconds: tuple[float, ...]) -> dict[str, Any]:

@@ -25,6 +25,11 @@ class Canvas(NamedTuple):
         return self.region[0].stop - self.region[0].start, self.region[1].stop - self.region[1].start
 
     @property
+    def scale(self) -> float:
+        """The canvas's pixels to one of the frame's, down a column."""
+        return self.shape[0] / self.extent[0]
+
+    @property
     def corner(self) -> np.ndarray:
         return np.array([self.region[1].start, self.region[0].start])
 

@@ -165,7 +165,7 @@ def rotate(x: Tensor, turns: Tensor) -> Tensor:
     if library := kernels_for(x, x.shape[-1] // 2):
         return rows.rotate_in_place(library, x, turns)
     cos, sin = turns.unbind(-2)
-    return x.roll(x.shape[-1] // 2, -1).mul_(sin).addcmul_(x, cos)
+    return x.roll(x.shape[-1] // 2, x.ndim - 1).mul_(sin).addcmul_(x, cos)
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int = 1, bias: Tensor | None = None) -> Tensor:

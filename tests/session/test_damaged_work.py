@@ -11,7 +11,7 @@ import pytest
 import safetensors.numpy
 import safetensors.torch
 
-from gis_engine import Box, Brush, Click
+from gis_engine import Box, Brush, Click, Mask
 from gis_engine.errors import InputError
 from gis_engine.session.archive import Archive, Part
 from tests.session.test_saving import worked_on
@@ -171,7 +171,7 @@ def test_an_edited_sweep_is_dropped_or_finishes_the_round(path):
 
 def test_memories_that_do_not_fit_the_model_are_rebuilt(engine, clip, tmp_path):
     session = engine.open(clip.frames[:2])
-    session.annotate(0, clip.scribbles[0])
+    session.annotate(0, Mask(1, clip.labels[0] == 1))
     session.save(path := tmp_path / "a.gis")
     parts = Archive().read(path)
     nesting, tensors = parts["state/1/0"].split(b"\n", 1)

@@ -5,6 +5,7 @@ strokes that trace a thin error, near those strokes alone.
 """
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -87,9 +88,8 @@ def _disputes(mask: np.ndarray, new: PointPrompts, unit: float) -> tuple[list[Di
             order = np.argsort(pieces, kind="stable")
             for piece in np.split(order, np.flatnonzero(np.diff(pieces[order])) + 1):
                 found.append(Dispute(pixels[piece], removes, float(depths[piece].max())))
-    return sorted(found, key=lambda dispute: -dispute.depth), unit * float(
-        depth_in(shrunk[crop_box(shrunk)]).max(initial=1)
-    )
+    mask_depth = unit * float(depth_in(shrunk[crop_box(shrunk)]).max(initial=1))
+    return sorted(found, key=lambda dispute: -dispute.depth), mask_depth
 
 
 def _for_decoder(disputes: list[Dispute], unit: float) -> list[Dispute]:
@@ -103,7 +103,7 @@ def _for_decoder(disputes: list[Dispute], unit: float) -> list[Dispute]:
         if not among_others and length <= _TRACING * (dispute.depth + unit):
             asked.append(dispute)
         elif dispute.depth >= _THIN * unit and length >= min(long, ink / 2):
-            asked.append(dispute._replace(reach=_REACH_PER_LENGTH * length))
+            asked.append(replace(dispute, reach=_REACH_PER_LENGTH * length))
     return asked[:_MOST_VOTES]
 
 
@@ -112,7 +112,8 @@ def _ask_decoder(
 ) -> None:
     before, area = mask.copy(), np.count_nonzero(mask)
     mask_depth = max(mask_depth, _STOUT * area**0.5)
-    if not outlined:
+    # Only a mask that rests on one click or a box is as likely to be grossly wrong as to have a hole.
+    if not outlined or len(standing.inside) > 1:
         disputes = [on_its_thing(looks.whole, dispute, mask_depth) for dispute in disputes]
     whole_frame, closer = Readings(looks.whole, before, standing, outlined, disputes), None
     for dispute in disputes:
@@ -141,9 +142,8 @@ def _zoom(looks: Looks, mask: np.ndarray, possible: Crop, dispute: Dispute) -> L
     rows, columns = crop_box(likely)
     low, high = np.array([columns.start, rows.start]), np.array([columns.stop, rows.stop])
     around_stroke = np.maximum(_CROP_PER_DEPTH * dispute.depth, ZOOM_CONTEXT * np.ptp(dispute.pixels, axis=0))
-    return looks.zoom((low + high) / 2, ZOOM_CONTEXT * (high - low)) or looks.zoom(
-        dispute.pixels.mean(0), around_stroke
-    )
+    on_object = looks.zoom((low + high) / 2, ZOOM_CONTEXT * (high - low))
+    return on_object or looks.zoom(dispute.pixels.mean(0), around_stroke)
 
 
 def _ask_corrector(

@@ -1,5 +1,6 @@
 """Asking the decoder about a correction in three ways, and how much each answer counts."""
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,12 @@ from gis_engine.masks.parts import centrality, depth_in, distance_to, touching
 from gis_engine.masks.views import Crop
 from gis_engine.models.sam2.decoding import Candidate, Look
 from gis_engine.models.sam2.points import PointPrompts, spread
-from gis_engine.models.sam2.proposals import Ballot, propose
+from gis_engine.models.sam2.proposals import Ballot, Proposal, propose
 from gis_engine.raster_prompts import NO_PIXELS, Pixels
 
 
-class Dispute(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Dispute:
     """A connected piece of a stroke that disagrees with the mask."""
 
     pixels: Pixels
@@ -62,7 +64,7 @@ def on_its_thing(look: Look, dispute: Dispute, mask_depth: float) -> Dispute:
     for candidate in look.decode(PointPrompts(dispute.pixels, NO_PIXELS)):
         if centrality(thing := touching(candidate.logits > 0, stroke), stroke) >= _CORE_DEPTH:
             depth = max(depth, float(depth_in(thing.pixels).max(initial=0)))
-    return dispute._replace(depth=min(dispute.depth, depth * look.canvas.extent[0] / look.canvas.shape[0]))
+    return replace(dispute, depth=min(dispute.depth, depth / look.canvas.scale))
 
 
 def trust_for(dispute: Dispute, mask_depth: float) -> Trust:
@@ -85,9 +87,9 @@ class Readings:
         # The mask's area in the canvas's pixels, also where it lies beyond the canvas.
         self._area = (np.count_nonzero(mask) + 1) * np.prod(canvas.shape) / np.prod(canvas.extent)
         self._alone = {
-            id(d): look.decode(PointPrompts(d.pixels, NO_PIXELS)) for d in disputes if canvas.holds(d.pixels).any()
+            d: look.decode(PointPrompts(d.pixels, NO_PIXELS)) for d in disputes if canvas.holds(d.pixels).any()
         }
-        described = standing._replace(inside=np.concatenate([self._core(disputes), standing.inside]))
+        described = standing._replace(inside=np.concatenate([self._core(), standing.inside]))
         enough = outlined and (standing.box or canvas.holds(standing.inside).any())
         self._fresh = look.decode(standing if enough else described)
         self._anchored = look.decode(described, self._mask)
@@ -98,40 +100,35 @@ class Readings:
         stroke = canvas.from_frame(dispute.pixels)
         opposed = canvas.from_frame(self._standing.inside if dispute.removes else self._standing.outside)
         side, scale = self._mask == dispute.removes, trust.whole_frame if whole_frame else 1
-
-        reach = dispute.reach * canvas.shape[0] / canvas.extent[0]
+        reach = dispute.reach * canvas.scale
         near = distance_to(canvas.draw(dispute.pixels)) <= reach if reach < np.inf else None
 
         def in_reach(part: Crop) -> bool:
             return near is None or near[part.region][part.pixels].mean() >= _MOSTLY
 
-        def proposals(candidates: list[Candidate], sign: int, weight: float) -> Ballot:
+        def proposals(candidates: list[Candidate], sign: int, weight: float) -> list[Proposal]:
             found = []
             for logits, predicted_iou, token in candidates:
                 if (proposal := propose(sign * logits, side, stroke, opposed)) and in_reach(proposal.part):
                     size = (np.count_nonzero(proposal.part.pixels) / self._area + _SMALL) ** -trust.smallness
                     belief = trust.tokens[token] * np.exp(_PREDICTED_IOU * (predicted_iou - 1))
                     found.append(proposal._replace(weight=float(proposal.weight * weight * scale * size * belief)))
-            return Ballot(canvas, found)
+            return found
 
-        of_object = proposals(self._fresh, sign, trust.fresh).proposals
-        of_object += proposals(self._anchored, sign, trust.anchored).proposals
-        alone = self._alone.get(id(dispute), [])
-        return Ballot(canvas, of_object + proposals(alone, 1, trust.alone).proposals), Ballot(canvas, of_object)
+        of_object = proposals(self._fresh, sign, trust.fresh) + proposals(self._anchored, sign, trust.anchored)
+        alone = proposals(self._alone.get(dispute, []), 1, trust.alone)
+        return Ballot(canvas, of_object + alone), Ballot(canvas, of_object)
 
-    def _core(self, disputes: list[Dispute]) -> Pixels:
+    def _core(self) -> Pixels:
         """A few pixels well inside the mask, away from the strokes that remove."""
         canvas, depth = self._look.canvas, depth_in(self._mask)
-        deepest = depth.max()
-        for dispute in (each for each in disputes if each.removes and id(each) in self._alone):
-            reach = dispute.depth * canvas.shape[0] / canvas.extent[0]
-            depth *= distance_to(canvas.draw(dispute.pixels)) > _CLEARANCE * reach
-            if reach > _SHALLOW * deepest:
-                things = (candidate.logits > 0 for candidate in self._alone[id(dispute)])
-                for thing in things:
-                    depth *= (
-                        ~thing if np.count_nonzero(thing & self._mask) < _PART * np.count_nonzero(self._mask) else True
-                    )
+        deepest, area = depth.max(), np.count_nonzero(self._mask)
+        for dispute in (each for each in self._alone if each.removes):
+            depth *= distance_to(canvas.draw(dispute.pixels)) > _CLEARANCE * dispute.depth * canvas.scale
+            if dispute.depth * canvas.scale > _SHALLOW * deepest:
+                for thing in (candidate.logits > 0 for candidate in self._alone[dispute]):
+                    if np.count_nonzero(thing & self._mask) < _PART * area:
+                        depth[thing] = 0
         # Every other row and column is plenty, and keeps the points from being taken for a stroke.
         core = 2 * np.argwhere(depth[::2, ::2] >= max(_CORE_DEPTH * depth.max(), 1))[:, ::-1]
         return canvas.to_frame(spread(core, min(canvas.shape) / 32, _CORE_POINTS))

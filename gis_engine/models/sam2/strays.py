@@ -11,6 +11,8 @@ from gis_engine.raster_prompts import Pixels, at
 _CENTRAL = 0.6
 # and this share of the part lies within this many of its depths. A long, thin part is left to the decoder.
 _MOSTLY, _DEPTHS = 0.8, 3
+# A part with more than this share of the mask is as likely the object, cut in two by something in front.
+_LARGEST_STRAY = 0.25
 # A speck has at most this share of its object's area, and fits in a square of this side at 480p.
 _SPECK_SHARE, _SPECK_SIDE = 0.05, 16
 # A stroke clears the specks within this many pixels at 480p: nobody can hit each of them.
@@ -43,7 +45,8 @@ class DetachedParts:
         drawn[at(erasing)] = True
         distance = distance_to(drawn)
         gone = self._specks & self._among(distance <= self._reach)
-        for number in np.flatnonzero(self._detached & ~gone & self._among(drawn)):
+        strays = self._detached & (self._areas <= _LARGEST_STRAY * self._areas.sum())
+        for number in np.flatnonzero(strays & ~gone & self._among(drawn)):
             part = Crop.of(self._numbers == number)
             near = distance[part.region][part.pixels] <= _DEPTHS * depth_in(part.pixels).max()
             gone[number] = near.mean() >= _MOSTLY and centrality(part, erasing) >= _CENTRAL

@@ -125,3 +125,15 @@ def test_every_click_reaches_the_decoder_however_near_to_another():
     points, kinds = point_arrays(PointPrompts(np.concatenate([stroke, clicks]), clicks[:0]), Size(*SIZE))
     given = np.rint(points[kinds == 1] * SIZE[::-1] - 0.5)
     assert given[-3:].tolist() == clicks.tolist() and 3 < len(given[:-3]) <= 12
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 300), (37, 23)])
+def test_any_prompts_in_any_order_keep_their_word(engine, size):
+    random, session = np.random.default_rng(size), engine.open([cv2.resize(PORTRAIT, size[::-1])])
+    session.annotate(0, Click(1, (0, 0)))
+    for turn in range(6):
+        points = random.integers(size[::-1], size=(1 + turn % 3, 2))
+        object_id, negative = [(2, False), (1, True), (0, False)][random.integers(3)]
+        box = [Box(1, (0, 0, *points[0] + 1))] if turn == 3 else []
+        labels = session.annotate(0, [*box, Scribble(object_id, points, negative)])
+        assert ((labels[points[:, 1], points[:, 0]] == object_id) != negative).all()
