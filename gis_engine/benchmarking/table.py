@@ -5,7 +5,7 @@ from typing import Any
 
 from gis_engine.benchmarking.run import ROUNDS
 
-TITLES = {"peer": "SAM 2.1 tiny in transformers", "dense": "our layers, dense at 1024x1024"}
+TITLES = {"peer": "SAM 2.1 in transformers", "dense": "our layers, dense at 1024x1024"}
 
 
 def table(report: Mapping[str, Any]) -> str:

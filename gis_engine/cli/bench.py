@@ -26,7 +26,7 @@ def bench(
     box: options.Box = None,
     mask: options.Mask = None,
     scribbles: options.Scribbles = None,
-    peer: Annotated[bool, Option(help="Also run SAM 2.1 tiny, if transformers is installed.")] = True,
+    peer: Annotated[bool, Option(help="Also run SAM 2.1, if transformers is installed.")] = True,
     dense: Annotated[bool, Option("--dense", help="Also run our own layers dense at 1024x1024.")] = False,
     baseline_frames: Annotated[int, Option(min=3, max=1000, help="How many frames those two run.")] = 12,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,

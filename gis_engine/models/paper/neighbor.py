@@ -52,7 +52,7 @@ class Local(nn.Module):
 
 
 class LocalDistance(Local):
-    """LDM: how far each cell is, in feature space, from the object's nearest cell in its window."""
+    """LDM: how far each token is, in feature space, from the object's nearest token in its window."""
 
     def forward(self, neighbor: Grids, target: Grids, probability: Tensor) -> Tensor:
         masks = probability.unflatten(0, (target[0].shape[0], -1)) > 0.5
@@ -60,7 +60,7 @@ class LocalDistance(Local):
 
 
 class LocalTransfer(Local):
-    """LTM: each of the neighbour's cells shares its probability among the cells in its window."""
+    """LTM: each of the neighbour's tokens shares its probability among the tokens in its window."""
 
     def forward(self, neighbor: Grids, target: Grids, probability: Tensor) -> Tensor:
         value = probability.unflatten(0, (target[0].shape[0], -1)).permute(0, 2, 3, 1).to(target[0].dtype)

@@ -112,8 +112,8 @@ def _ask_decoder(
 ) -> None:
     before, area = mask.copy(), np.count_nonzero(mask)
     mask_depth = max(mask_depth, _STOUT * area**0.5)
-    # Only a mask that rests on one click or a box is as likely to be grossly wrong as to have a hole.
-    if not outlined or len(standing.inside) > 1:
+    # A mask that rests on a few clicks is often grossly wrong. One from a round more often lacks a hole.
+    if not outlined:
         disputes = [on_its_thing(looks.whole, dispute, mask_depth) for dispute in disputes]
     whole_frame, closer = Readings(looks.whole, before, standing, outlined, disputes), None
     for dispute in disputes:
