@@ -39,8 +39,6 @@ _NEEDED, _POSSIBLE = 0.55, 0.3
 _MISREAD = 0.25
 # A crop around a stroke is this many times as wide as the stroke is deep.
 _CROP_PER_DEPTH = 14
-# A slender mask counts as this deep, as a share of its area's root. Otherwise any click in it would be deep.
-_STOUT = 0.25
 _REACH = 20  # how far from a stroke the corrector may change the mask
 _CONTEXT = 16  # how much farther it sees
 _CAUTION = 3  # the logit that it needs to change a pixel at full reach; beside a stroke it needs none
@@ -111,7 +109,6 @@ def _ask_decoder(
     looks: Looks, mask: np.ndarray, disputes: list[Dispute], standing: PointPrompts, outlined: bool, mask_depth: float
 ) -> None:
     before, area = mask.copy(), np.count_nonzero(mask)
-    mask_depth = max(mask_depth, _STOUT * area**0.5)
     # A mask that rests on a few clicks is often grossly wrong. One from a round more often lacks a hole.
     if not outlined:
         disputes = [on_its_thing(looks.whole, dispute, mask_depth) for dispute in disputes]

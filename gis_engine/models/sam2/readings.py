@@ -36,10 +36,10 @@ class Trust(NamedTuple):
 
 
 # Given the mask, SAM hardly ever adds to it. Without it, one negative point can make it drop half the object.
-_ADDING = Trust(6, 0.7, 0.4, 1, -0.1, 0.05, (3, 1, 0.35, 0.7))
+_ADDING = Trust(6, 0.7, 0.4, 0.75, 0, 0.05, (3, 1, 0.35, 0.7))
 _TRIMMING = Trust(0.6, 2.2, 0.4, 0.4, 0.8, 0.5, (3, 0.35, 1.5, 0.75))
 # But a negative stroke in the thick of the mask says that much of it is wrong.
-_GUTTING = _TRIMMING._replace(fresh=6, anchored=0.7, whole_frame=1, smallness=-0.5)
+_GUTTING = _TRIMMING._replace(fresh=6, anchored=0.7, smallness=-0.3)
 # Between these depths, as shares of the mask's own, trimming gives way to gutting.
 _SHALLOW, _DEEP = 0.3, 0.7
 # A candidate's log weight rises by this for each unit of its predicted IoU.
