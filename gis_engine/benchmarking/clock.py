@@ -13,7 +13,7 @@ import torch
 from gis_engine.models.base import Segmenter
 from gis_engine.models.spec import ModelSpec
 
-_ON_THE_DEVICE = "encode", "annotate", "begin", "step", "blend", "remember"
+_ON_THE_DEVICE = "encode", "annotate", "begin", "step", "remember"
 _ON_THE_HOST = "read", "prepare", "labels"
 STAGES = "read", "prepare", *_ON_THE_DEVICE, "labels"
 
