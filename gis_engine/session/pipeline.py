@@ -13,11 +13,7 @@ from gis_engine.masks.views import Crop
 from gis_engine.models.base import AnnotationInput, Features, FrameMemory, Runtime, Segmenter, TrackingState
 from gis_engine.raster_prompts import RasterPrompts
 from gis_engine.runtimes.loaded_model import LoadedModel
-
-
-class LastRound(NamedTuple):
-    logits: np.ndarray  # [K, h, w] on the segmenter's plane
-    new_weight: np.ndarray  # [K] of the round that is blended with it
+from gis_engine.session.last_round import LastRound
 
 
 class Pipeline(NamedTuple):

@@ -3,16 +3,15 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from gis_engine.errors import UnreadableFrameError
 from gis_engine.masks.drawing import draw_labels
-from gis_engine.masks.stored import BACKGROUND_LOGIT, PredictedMask
+from gis_engine.masks.stored import PredictedMask
 from gis_engine.masks.views import Crop, crops_by_id, no_pixels
 from gis_engine.models.base import ConditioningFrame, Origin, TrackingState
 from gis_engine.prompts import Size
 from gis_engine.session.cache import FeatureCache
-from gis_engine.session.pipeline import LastRound, Pipeline
+from gis_engine.session.last_round import last_round
+from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.state import SessionState
 from gis_engine.session.tracks import UP_TO_DATE, Stretch, Track
 
@@ -146,24 +145,9 @@ class Sweep:
         if len(stretches) < len(position.stretches):
             rows = [row for row, object_id in enumerate(position.stretches) if object_id in stretches]
             tracking = self._pipeline.segmenter.narrow(tracking, rows)
-        tracking, wait = self._pipeline.step(tracking, self._cache[frames[0]], self._last_round(frames[0], stretches))
+        earlier = last_round(frames[0], stretches, self._tracks, self._pipeline.segmenter)
+        tracking, wait = self._pipeline.step(tracking, self._cache[frames[0]], earlier)
         return _Queued(frames[0], wait, SweepPosition(tracking, stretches, frames[1:]))
-
-    def _last_round(self, frame: int, stretches: Stretches) -> LastRound | None:
-        """This round's weight falls from 1 at its origin to the model's least at its stop."""
-        plane, least = self._pipeline.segmenter.plane, self._pipeline.segmenter.least_weight
-        old, weights = {}, np.ones(len(stretches), np.float32)
-        for row, (object_id, stretch) in enumerate(stretches.items()):
-            if isinstance(mask := self._tracks[object_id].masks[frame], PredictedMask):
-                old[row] = mask
-                if stretch.stop is not None:
-                    weights[row] = least + (1 - least) * abs(frame - stretch.stop) / abs(stretch.origin - stretch.stop)
-        if weights.min() == 1:
-            return None
-        logits = np.full((len(stretches), *plane.shape), BACKGROUND_LOGIT, np.float32)
-        for row, mask in old.items():
-            logits[row] = mask.logits_on(plane)
-        return LastRound(logits, weights)
 
 
 def _with_memory(track: Track, frame: int, pipeline: Pipeline, cache: FeatureCache, size: Size) -> ConditioningFrame:

@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gis_engine.errors import InputError
 from gis_engine.models.base import ConditioningFrame, Runtime
-from gis_engine.models.sam2.tokens import BLOCK, Selection, TokenSelector, dilate, take
+from gis_engine.models.sam2.tokens import BLOCK, Selection, TokenSelector, take
 from gis_engine.torch_private import tree_map
 
 # Raise it when a tensor here changes its meaning. Saved work then rebuilds its memory.
@@ -28,10 +27,6 @@ RECENT_POINTERS = 15
 CONDITIONING_TIME = 6  # the temporal encoding of conditioning frames; 0 to 5 are one to six frames back
 # The age of an unused slot: below 1 however long a sweep goes on.
 NEVER = -(2**40)
-# A token's depth in its object is the object's share of a square this wide around it.
-_DEPTH_SQUARE = 5
-# Enough to tell any two such shares apart.
-_DEPTH_LEVELS = 1000
 
 
 @dataclass(frozen=True)
@@ -146,15 +141,7 @@ class MemoryPolicy(nn.Module):
         """The S tokens to keep of a frame in which the objects occupy bool `[K, H, W]`."""
         if self._settings.margin is None:
             return self.selector(torch.ones_like(occupied))
-        near = dilate(occupied, self._settings.margin).flatten(1)
-        # Of an object too large to keep whole, the inside goes first.
-        depth = F.avg_pool2d(occupied[:, None].float(), _DEPTH_SQUARE, 1, _DEPTH_SQUARE // 2, count_include_pad=False)
-        # Ranks are distinct whole numbers, so that no runtime has a tie to break.
-        index = torch.arange(near.shape[1], device=near.device)
-        rank = torch.where(near, (_DEPTH_LEVELS * depth.flatten(1)).round(), _DEPTH_LEVELS + 1.0) * len(index) + index
-        room = self._kept - len(self.selector.strided)
-        kept = near & (rank <= rank.topk(room, largest=False).values[:, -1:])
-        return self.selector(kept.view(occupied.shape)).first(self._kept)
+        return self.selector.around(occupied, self._settings.margin, self._kept)
 
     def start(self, entry: Entry) -> MemoryBank:
         """The bank of a sweep that sets out from an annotated frame, and consults no other."""

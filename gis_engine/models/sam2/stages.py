@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from gis_engine.models.base import Prediction, Reliability
-from gis_engine.models.sam2 import reliability
+from gis_engine.models.sam2 import signs
 from gis_engine.models.sam2.decoder import Decoded, DecoderOutputs
 from gis_engine.models.sam2.encoder import Features
 from gis_engine.models.sam2.memory_attention import MemoryAttention
 from gis_engine.models.sam2.memory_bank import Entry, MemoryBank, RecentFrames
 from gis_engine.models.sam2.network import Grid, Network
 from gis_engine.models.sam2.positions import fourier_encoding
+from gis_engine.models.sam2.reliability import move_on
 from gis_engine.models.sam2.settings import TOKEN_PIXELS
 from gis_engine.models.sam2.tokens import Selection, occupied_tokens, take
 
@@ -28,7 +29,7 @@ class Stage(nn.Module):
 
     def _entry(self, features: Features, memory: Tensor, occupied: Tensor, pointer: Tensor) -> Entry:
         kept = self.grid.memory.prune(occupied)
-        keys, thumbnail = reliability.describe(features.embedding[0], kept, self.grid.height)
+        keys, thumbnail = signs.describe(features.embedding[0], kept, self.grid.height)
         return Entry(memory, occupied, kept, keys, thumbnail, pointer)
 
 
@@ -108,6 +109,5 @@ class Remember(Stage):
         embedded = encoder.embed_cropped(logits) if self._crops else encoder.embed_logits(logits)
         memory = encoder(features.embedding[0], embedded, outputs.object_score > 0, queries)
         entry = self._entry(features, memory, occupied_tokens(logits > 0, 4), outputs.pointer)
-        distances = reliability.transfer_distances(entry.keys, bank.conditioning, self._static_shapes)
-        recent = self.grid.memory.admit(bank.recent, entry, reliability.misfit(distances, entry))
-        return recent, reliability.assess(logits, outputs, distances, entry, bank)
+        measured = signs.measure(logits, entry, bank, self._static_shapes)
+        return move_on(self.grid.memory, bank, entry, measured, outputs)

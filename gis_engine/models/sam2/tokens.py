@@ -9,6 +9,10 @@ from torch import Tensor, nn
 BLOCK = 4
 # Row counts are rounded up to this, since the CPU's matrix library compiles code for each new shape.
 _ROW_BUCKET = 32
+# A token's depth in its object is the object's share of a square this wide around it.
+_DEPTH_SQUARE = 5
+# Enough to tell any two such shares apart.
+_DEPTH_LEVELS = 1000
 
 
 def take(rows: Tensor, index: Tensor) -> Tensor:
@@ -140,6 +144,18 @@ class TokenSelector(nn.Module):
         proxy_rows = self._block_sums(rows.float() * proxies).round().long()
         tokens = used_first(used)
         return Selection(tokens, counts.gather(1, tokens).log(), torch.where(chosen, rows, proxy_rows))
+
+    def around(self, occupied: Tensor, margin: int, rows: int) -> Selection:
+        """That many rows, for the tokens within `margin` of bool `[K, H, W]` and for proxies."""
+        near = dilate(occupied, margin).flatten(1)
+        # Of an object too large to keep whole, the inside goes first.
+        depth = F.avg_pool2d(occupied[:, None].float(), _DEPTH_SQUARE, 1, _DEPTH_SQUARE // 2, count_include_pad=False)
+        # Ranks are distinct whole numbers, so that no runtime has a tie to break.
+        index = torch.arange(near.shape[1], device=near.device)
+        rank = torch.where(near, (_DEPTH_LEVELS * depth.flatten(1)).round(), _DEPTH_LEVELS + 1.0) * len(index) + index
+        room = rows - len(self.strided)
+        kept = near & (rank <= rank.topk(room, largest=False).values[:, -1:])
+        return self(kept.view(occupied.shape)).first(rows)
 
     def _proxies(self, left_out: Tensor) -> Tensor:
         """fp32 flags `[K, N]` -> bool `[K, N]`."""
