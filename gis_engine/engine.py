@@ -8,6 +8,7 @@ import torch
 
 from gis_engine.choices import check_choice
 from gis_engine.errors import InputError
+from gis_engine.io.frame_slice import FrameSlice
 from gis_engine.io.images import as_frame
 from gis_engine.io.video import VideoLike, open_video
 from gis_engine.models.spec import ModelSpec, Settings, WeightsPath
@@ -91,16 +92,20 @@ class Engine:
         """What `auto` came to. With `int8`, tensors between the matmuls are of `dtype`."""
         return self._model.runtime.precision
 
-    def open(self, video: VideoLike) -> Session:
-        """Start work on a video file, a folder of images, or RGB uint8 arrays `[height, width, 3]`."""
-        opened = open_video(video)
+    def open(self, video: VideoLike, start: int = 0, stop: int | None = None, step: int = 1) -> Session:
+        """Start work on a video file, a folder of images, or RGB uint8 arrays `[height, width, 3]`.
+
+        `start`, `stop` and `step` choose frames as a slice does. The session's calls count the chosen frames
+        from 0, and its exports keep the source's numbers and times.
+        """
+        opened = open_video(video, frames=FrameSlice.of(start, stop, step))
         self._model.load_stages(opened.size)
         return Session(opened, self._pipeline(opened.size), self._cache_bytes)
 
     def resume(self, path: str | os.PathLike[str], video: VideoLike | None = None) -> Session:
         """Go on with work that `Session.save` wrote, with any model or quality.
 
-        Pass `video` if it has moved, or was given as arrays.
+        Pass `video` if it has moved, or was given as arrays. The frames that were chosen from it are chosen again.
         """
         return Session.resume(path, video, self._pipeline, self._cache_bytes)
 

@@ -32,8 +32,8 @@ def demo(
     clip = aquarium(frames)
     engine = Engine(weights=weights, device=device, quality=quality)
     with engine.open(clip.frames) as session:
-        export = Export(output, None, session.video, len(clip.scribbles), overwrite)
         session.annotate(0, clip.scribbles)
+        export = Export(output, None, session.video, session.classes, overwrite)
         propagate_with_progress(session.propagate(), session.pending)
         export.write(session.labels)
         pairs = [(session.labels(t), truth) for t, truth in enumerate(clip.labels)]

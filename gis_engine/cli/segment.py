@@ -57,7 +57,7 @@ def segment(
     from gis_engine.io.export import Export, check_destination
     from gis_engine.io.remaining_prompts import read_remaining, write_remaining
     from gis_engine.io.video import open_video
-    from gis_engine.io.written_prompts import WrittenPrompts, largest_id
+    from gis_engine.io.written_prompts import WrittenPrompts, objects_in
     from gis_engine.unattended import CACHE_BYTES, plan_rounds, run_rounds, shortfall
 
     # Whatever can be refused is refused before the model loads.
@@ -71,8 +71,8 @@ def segment(
         raise InputError("say what to segment with --click, --box, --mask or --scribbles")
     remaining = read_remaining(resume) if resume else []
     rounds = [*remaining, *plan_rounds(prompts)]
-    highest = max(map(largest_id, rounds))
-    export = Export(output, format, opened, highest, overwrite, inputs)
+    classes = objects_in(*rounds)
+    export = Export(output, format, opened, classes, overwrite, inputs)
     if save:
         if save.resolve() in (export.path.resolve(), expand_home(output).resolve()):
             raise InputError("--save and --output must differ")
@@ -85,7 +85,7 @@ def segment(
     with engine.resume(resume, opened) if resume else engine.open(opened) as session, Stopping() as stopping:
         if session.video is not opened:  # Work of format 1 may lie on frames of another size or number.
             rounds = [*remaining, *plan_rounds(written.read(session.video))]
-        export = Export(output, format, session.video, max([highest, *session.objects]), overwrite, inputs)
+        export = Export(output, format, session.video, classes | session.classes, overwrite, inputs)
 
         def labels(frame: int) -> "np.ndarray":
             stopping.check()

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +65,7 @@ class Export:
         path: str | os.PathLike[str],
         format: str | None,
         video: Video,
-        largest_id: int,
+        classes: Mapping[int, str],
         overwrite: bool,
         inputs: Iterable[Path] = (),
         ours: Container[Stamp] = (),
@@ -76,7 +76,7 @@ class Export:
         self._format = format or _BY_SUFFIX.get(suffix, "davis")
         # Under `davis`, only a suffix that looks like a file's type makes the output one file.
         self._suffix = "" if self._format == "davis" and not _FILE_SUFFIX.fullmatch(suffix) else suffix
-        self._check_format(largest_id)
+        self._check_format(max(classes, default=0))
         self._is_series = self._format == "davis" and not self._suffix
         if self._suffix:
             self.files = [self.path]

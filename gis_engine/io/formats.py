@@ -16,7 +16,7 @@ from gis_engine.errors import UnreadableFrameError
 from gis_engine.io.masks import write_labels
 from gis_engine.io.overlay import draw_overlay, write_video
 from gis_engine.io.shapes import Shape, coco_counts, polygons, runs, shapes_in
-from gis_engine.io.video import Video, stored_size
+from gis_engine.io.video import Video, source_frames, stored_size
 
 LABEL = "object"
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -56,15 +56,22 @@ def write_zip(path: Path, video: Video, labels: Labels) -> None:
 def write_coco(path: Path, video: Video, labels: Labels) -> None:
     """One category; the object's id is each annotation's `track_id`."""
     height, width = stored_size(video)
+    numbers = source_frames(video)
     images = [
-        {"id": frame + 1, "file_name": video.file_names[frame], "frame_id": frame, "height": height, "width": width}
+        {
+            "id": numbers[frame] + 1,
+            "file_name": video.file_names[frame],
+            "frame_id": numbers[frame],
+            "height": height,
+            "width": width,
+        }
         for frame in labels.frames
     ]
     shapes = ((frame, shape) for frame, each in labels for shape in shapes_in(each))
     annotations = [
         {
             "id": number,
-            "image_id": frame + 1,
+            "image_id": numbers[frame] + 1,
             "category_id": 1,
             "track_id": shape.id,
             "iscrowd": 0,
@@ -89,7 +96,14 @@ def write_cvat(path: Path, video: Video, labels: Labels) -> None:
         return SubElement(parent, tag, {key: _NOT_IN_XML.sub("\ufffd", str(x)) for key, x in attributes.items()})
 
     for frame, each in labels:
-        image = add(root, "image", id=frame, name=video.file_names[frame], width=size.width, height=size.height)
+        image = add(
+            root,
+            "image",
+            id=source_frames(video)[frame],
+            name=video.file_names[frame],
+            width=size.width,
+            height=size.height,
+        )
         for shape in shapes_in(each):
             height, width = shape.pixels.shape
             place = {"left": shape.left, "top": shape.top, "width": width, "height": height}
@@ -115,7 +129,7 @@ def _write_by_frame(path: Path, video: Video, labels: Labels, describe: Callable
         for frame, each in labels:
             objects = [{"id": shape.id, **describe(shape)} for shape in shapes_in(each)]
             entry = {
-                "frame": frame,
+                "frame": source_frames(video)[frame],
                 "name": video.file_names[frame],
                 "time": float(video.times[frame]),
                 "objects": objects,

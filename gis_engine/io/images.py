@@ -32,9 +32,14 @@ DECODING_ERRORS = (
 )
 
 
-def frame_names(count: int) -> list[str]:
+def plain_names(numbers: range) -> list[str]:
+    """What DAVIS calls a video's frames."""
+    return [f"{number:05d}" for number in numbers]
+
+
+def frame_names(numbers: range) -> list[str]:
     """What CVAT calls a video's frames."""
-    return [f"frame_{index:06d}" for index in range(count)]
+    return [f"frame_{number:06d}" for number in numbers]
 
 
 def check_limit(size: Size, name: str) -> None:

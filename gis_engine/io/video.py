@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -16,7 +17,8 @@ import numpy as np
 from gis_engine.digests import sampled_digest
 from gis_engine.errors import CutOffWarning, FrameRangeError, InputError, MissingFileError, UnreadableFrameError
 from gis_engine.io.contrast import Contrast, as_rgb8, samples
-from gis_engine.io.images import IMAGE_SUFFIXES, as_frame, check_size, frame_names, read_pixels
+from gis_engine.io.frame_slice import WHOLE, FrameSlice
+from gis_engine.io.images import IMAGE_SUFFIXES, as_frame, check_size, frame_names, plain_names, read_pixels
 from gis_engine.io.paths import expand_home
 from gis_engine.io.stacks import Stack, open_stack
 from gis_engine.prompts import Size
@@ -29,7 +31,7 @@ class Video(Protocol):
     size: Size
     names: Sequence[str]  # one a frame, with no suffix
     file_names: Sequence[str]  # as annotation tools know the frames
-    times: Sequence[Fraction]  # when each frame is shown, in seconds from the first
+    times: Sequence[Fraction]  # when each frame is shown, in seconds from the source's first
     path: Path | None
 
     def __len__(self) -> int: ...
@@ -54,16 +56,36 @@ def check_frame(video: Video, frame: int) -> int:
     return int(frame)
 
 
-def open_video(source: VideoLike, warn: bool = True) -> Video:
+def open_video(source: VideoLike, warn: bool = True, frames: FrameSlice = WHOLE) -> Video:
     """Without `warn`, telling the user of a cut-off file is left to the caller."""
     if isinstance(source, Video):
-        return source
+        return source if frames in (WHOLE, frame_slice(source)) else _excerpt(source, frames)
     if not isinstance(source, str | os.PathLike):
-        return Arrays(source)
-    video = _open_path(expand_home(source))
+        return Arrays(source, frames)
+    video = _open_path(expand_home(source), frames)
     if warn and is_cut_off(video):
         warnings.warn(cut_off_notice(video), CutOffWarning, stacklevel=3)
     return video
+
+
+def frame_slice(video: Video) -> FrameSlice:
+    """The part of its source that it was opened on."""
+    return getattr(video, "frame_slice", WHOLE)
+
+
+def source_frames(video: Video) -> range:
+    """Each frame's number in the source."""
+    return frame_slice(video).numbers(len(video))
+
+
+def from_source(video: Video, number: int) -> int:
+    """The frame that has this number in the source."""
+    if frame_slice(video) == WHOLE:
+        return check_frame(video, number)
+    if number not in (numbers := source_frames(video)):
+        chosen = f"{numbers[0]} to {numbers[-1]}" + (f" in steps of {numbers.step}" if numbers.step > 1 else "")
+        raise FrameRangeError(f"frame {number} is not among the chosen frames, which are {chosen}")
+    return numbers.index(number)
 
 
 def stored_size(video: Video) -> Size:
@@ -77,21 +99,28 @@ def is_cut_off(video: Video) -> bool:
 
 
 def cut_off_notice(video: Video) -> str:
-    return f"{video.path} is cut off: only its first {len(video)} frames are there"
+    there = f"its first {len(video)}" if frame_slice(video) == WHOLE else f"{len(video)} of the chosen"
+    return f"{video.path} is cut off: only {there} frames are there"
 
 
-def _open_path(path: Path) -> Video:
+def _open_path(path: Path, frames: FrameSlice) -> Video:
     if not path.exists():
         raise MissingFileError(f"no such video file or folder: {path}")
     if path.is_dir():
-        return ImageFiles(path, list_images(path))
+        return ImageFiles(path, list_images(path), frames)
     if path.suffix.lower() in IMAGE_SUFFIXES:
         stack = open_stack(path.absolute())
-        return StackFile(path, stack) if stack else ImageFiles(path, [path])
+        return _excerpt(StackFile(path, stack), frames) if stack else ImageFiles(path, [path], frames)
     # Imported here so that folders and arrays work on machines without PyAV.
     from gis_engine.io.video_file import VideoFile
 
-    return VideoFile(path)
+    return _excerpt(VideoFile(path), frames)
+
+
+def _excerpt(video: Video, frames: FrameSlice) -> Video:
+    if frame_slice(video) != WHOLE:
+        raise InputError(f"the video is open on the frames {frame_slice(video)}, not {frames}")
+    return video if frames == WHOLE else Excerpt(video, frames)
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -107,14 +136,37 @@ def list_images(folder: Path) -> list[Path]:
     return sorted(files, key=order)
 
 
+class Excerpt:
+    """Part of an open video, which closes with it."""
+
+    def __init__(self, video: Video, frames: FrameSlice) -> None:
+        self._video, self._numbers, self.frame_slice = video, frames.among(len(video)), frames
+        self.size, self.stored_size, self.path = video.size, stored_size(video), video.path
+        chosen = slice(*frames)
+        self.names, self.file_names, self.times = video.names[chosen], video.file_names[chosen], video.times[chosen]
+        self.cut_off = is_cut_off(video) and (frames.stop is None or frames.stop > len(video))
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def read(self, index: int) -> np.ndarray:
+        return self._video.read(self._numbers[index])
+
+    def digest(self) -> str:
+        return self._video.digest()
+
+    def close(self) -> None:
+        self._video.close()
+
+
 class Stills:
     """Frames with no timing of their own, taken as 24 a second."""
 
-    def __init__(self, first: np.ndarray, names: list[str], path: Path | None) -> None:
-        self.size = Size(*first.shape[:2])
+    def __init__(self, first: np.ndarray, names: list[str], path: Path | None, frames: FrameSlice) -> None:
+        self.size, self.frame_slice, numbers = Size(*first.shape[:2]), frames, frames.numbers(len(names))
         self.names: Sequence[str] = names
-        self.file_names: Sequence[str] = frame_names(len(names))
-        self.times: Sequence[Fraction] = [Fraction(i, 24) for i in range(len(names))]
+        self.file_names: Sequence[str] = frame_names(numbers)
+        self.times: Sequence[Fraction] = [Fraction(number, 24) for number in numbers]
         self.path = path
 
     def __len__(self) -> int:
@@ -127,15 +179,15 @@ class Stills:
 class Pictures(Stills):
     """Frames in image files, which may have more than 8 bits."""
 
-    def __init__(self, files: list[Path], names: list[str], path: Path) -> None:
+    def __init__(self, files: list[Path], names: list[str], path: Path, frames: FrameSlice) -> None:
         self._files = [file.absolute() for file in files]
-        super().__init__(self._pixels(0), names, path.absolute())
+        super().__init__(self._pixels(0), names, path.absolute(), frames)
 
     def read(self, index: int) -> np.ndarray:
         try:
             pixels = self._pixels(index)
         except InputError as error:
-            raise UnreadableFrameError(f"frame {index}: {error}") from error
+            raise UnreadableFrameError(f"frame {source_frames(self)[index]}: {error}") from error
         check_size(pixels, self.size, self._describe(index))
         return as_rgb8(pixels, None if pixels.dtype == np.uint8 else self._contrast)
 
@@ -161,12 +213,13 @@ class Pictures(Stills):
 class ImageFiles(Pictures):
     """A file a frame."""
 
-    def __init__(self, path: Path, files: list[Path]) -> None:
+    def __init__(self, path: Path, files: list[Path], frames: FrameSlice = WHOLE) -> None:
+        files = [files[number] for number in frames.among(len(files))]
         by_name: dict[str, Path] = {}
         for file in files:
             if (twin := by_name.setdefault(file.stem, file)) != file:
                 raise InputError(f"{path} holds both {twin.name} and {file.name}: keep one image a frame")
-        super().__init__(files, list(by_name), path)
+        super().__init__(files, list(by_name), path, frames)
         self.file_names = [file.name for file in files]
         if path.is_dir() and (stack := open_stack(files[0])) and stack.count > 1:
             notice = f"{files[0]} holds {stack.count} pictures, but in a folder each file gives only its first"
@@ -184,7 +237,7 @@ class StackFile(Pictures):
 
     def __init__(self, path: Path, stack: Stack) -> None:
         self._stack = stack
-        super().__init__([path], [f"{i:05d}" for i in range(stack.count)], path)
+        super().__init__([path], plain_names(range(stack.count)), path, WHOLE)
         self.times, self.cut_off = stack.times or self.times, stack.cut_off
 
     def close(self) -> None:
@@ -198,16 +251,18 @@ class StackFile(Pictures):
 
 
 class Arrays(Stills):
-    def __init__(self, frames: np.ndarray | Iterable[np.ndarray]) -> None:
+    def __init__(self, frames: np.ndarray | Iterable[np.ndarray], chosen: FrameSlice = WHOLE) -> None:
         if not isinstance(frames, Iterable):
             raise InputError(f"a video must be a path or RGB uint8 arrays, not {type(frames).__name__}")
         single = isinstance(frames, np.ndarray) and frames.ndim == 3 and frames.shape[2] == 3
-        self._frames = [as_frame(frame, f"frame {i}") for i, frame in enumerate([frames] if single else frames)]
+        numbered = islice(enumerate([frames] if single else frames), *chosen)
+        self._frames = [as_frame(frame, f"frame {number}") for number, frame in numbered]
         if not self._frames:
-            raise InputError("the video has no frames")
-        super().__init__(self._frames[0], [f"{i:05d}" for i in range(len(self._frames))], None)
-        for index, frame in enumerate(self._frames):
-            check_size(frame, self.size, f"frame {index}")
+            raise InputError("the video has no frames" + (f" from {chosen.start} on" if chosen.start else ""))
+        numbers = chosen.numbers(len(self._frames))
+        super().__init__(self._frames[0], plain_names(numbers), None, chosen)
+        for number, frame in zip(numbers, self._frames, strict=True):
+            check_size(frame, self.size, f"frame {number}")
 
     def read(self, index: int) -> np.ndarray:
         return self._frames[index]

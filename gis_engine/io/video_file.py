@@ -22,7 +22,7 @@ from gis_engine.errors import InputError, MissingFileError, UnreadableFrameError
 from gis_engine.io.containers import ends_early
 from gis_engine.io.contrast import Contrast, as_rgb8, samples
 from gis_engine.io.handles import HoldsHandles
-from gis_engine.io.images import check_limit, frame_names
+from gis_engine.io.images import check_limit, frame_names, plain_names
 from gis_engine.io.orientation import Orientation
 from gis_engine.io.packets import scan
 from gis_engine.io.spill import Spill
@@ -205,8 +205,8 @@ class VideoFile(HoldsHandles):
         self._orientation = orientation
         self.size, self.stored_size = orientation.size(self._unturned), orientation.size(self._coded)
         self.times: Sequence[Fraction] = self._all_times[:count]
-        self.names: Sequence[str] = [f"{i:05d}" for i in range(count)]
-        self.file_names: Sequence[str] = frame_names(count)
+        self.names: Sequence[str] = plain_names(range(count))
+        self.file_names: Sequence[str] = frame_names(range(count))
 
     def _sampled_keyframes(self, format: str) -> Iterator[np.ndarray]:
         for number, _ in samples(self._keyframes):

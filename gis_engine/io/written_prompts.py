@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gis_engine.classes import DEFAULT_CLASS
 from gis_engine.errors import InputError
 from gis_engine.io.images import check_size
 from gis_engine.io.masks import read_labels, resize_labels
@@ -71,8 +72,8 @@ class WrittenPrompts(NamedTuple):
         return self.folder / expand_home(name)
 
 
-def largest_id(prompts: Prompts) -> int:
-    return max((prompt.id for listed in prompts.values() for prompt in listed), default=0)
+def objects_in(*rounds: Prompts) -> dict[int, str]:
+    return {each.id: DEFAULT_CLASS for prompts in rounds for listed in prompts.values() for each in listed if each.id}
 
 
 def _match(form: str, text: str) -> re.Match[str] | None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gis_engine.errors import InputError, WriteError
 from gis_engine.io.atomic import replacing
 
-VERSION = 2
+VERSION = 3
 # Parts whose names begin so are left out if they are damaged, or too large. Any other makes the file damaged.
 DISPENSABLE = "state/"
 # Just under SQLite's own limit for a row.
@@ -88,6 +88,8 @@ class Archive:
                 # Otherwise some builds would write over every page that is freed.
                 file.executescript("PRAGMA secure_delete = OFF; BEGIN IMMEDIATE")
                 if file.execute("SELECT revision FROM seal").fetchall() == [(revision,)]:
+                    if file.execute("PRAGMA user_version").fetchone() != (VERSION,):
+                        file.execute(f"PRAGMA user_version = {VERSION}")
                     self._known = _commit(file, parts, rows)
                     return
         try:

@@ -1,10 +1,12 @@
 """Masks and prompts as safetensors. Whatever unpacks without an error is safe to draw and to work on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import safetensors.numpy
 
+from gis_engine.errors import InputError
 from gis_engine.masks.stored import AnnotatedMask, Packed, PredictedMask
 from gis_engine.masks.views import Crop, FrameView, Plane, Region
 from gis_engine.prompts import MAX_ID, Size
@@ -21,6 +23,15 @@ _LEVEL = np.dtype(np.int16)
 def require(condition: object, fault: str) -> None:
     if not condition:
         raise ValueError(fault)
+
+
+@contextmanager
+def as_damage() -> Iterator[None]:
+    """What a check of arguments refuses within is the file's fault, and not the caller's."""
+    try:
+        yield
+    except InputError as error:
+        raise ValueError(str(error)) from error
 
 
 def integer(value: object, low: int, high: int, name: str) -> int:

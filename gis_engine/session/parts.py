@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from gis_engine.classes import DEFAULT_CLASS, check_class
 from gis_engine.io.shapes import value_runs
 from gis_engine.models.base import ConditioningFrame
 from gis_engine.prompts import MAX_ID, MAX_OBJECTS, Size
 from gis_engine.session.archive import Part
 from gis_engine.session.packing import (
     SavedChunk,
+    as_damage,
     integer,
     pack_chunk,
     pack_mask,
@@ -21,7 +23,7 @@ from gis_engine.session.packing import (
     unpack_prompts,
 )
 from gis_engine.session.series import NO_PREDICTIONS, MaskSeries
-from gis_engine.session.state import SessionState
+from gis_engine.session.state import ObjectClass, SessionState
 from gis_engine.session.tracks import UP_TO_DATE, Track, mirrored
 
 HEAD = "work.json"
@@ -29,9 +31,11 @@ HEAD = "work.json"
 
 def state_entries(state: SessionState) -> dict[str, Any]:
     """What the head says of it."""
+    classes = state.class_names()
     objects = [
         {
             "id": object_id,
+            "class": classes[object_id],
             "awaits": value_runs(track.awaits),
             "annotated": [[frame, conditioning.turn] for frame, conditioning in track.conditioning.items()],
             "masks": list(track.masks.annotated),
@@ -60,6 +64,8 @@ def read_state(head: Mapping[str, Any], parts: dict[str, bytes], length: int, si
         object_id = integer(entry["id"], 1, MAX_ID + 1, "an object's id")
         require(object_id not in state.tracks, "an object is there twice")
         state.tracks[object_id] = _read_track(entry, parts, length, size)
+        with as_damage():
+            state.classes[object_id] = ObjectClass(check_class(entry.get("class", DEFAULT_CLASS)))  # From version 3.
     for frame in head["prompts"]:
         standing = unpack_prompts(parts.pop(f"prompts/{frame}"), size)
         require({*standing.objects, *standing.negatives} <= state.tracks.keys(), "a prompt for no object")

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from gis_engine.errors import GisError, InputError, MissingFileError
 from gis_engine.io.format_1 import as_in_format_1, is_as_in_format_1
-from gis_engine.io.video import Video
+from gis_engine.io.frame_slice import WHOLE, FrameSlice
+from gis_engine.io.video import Video, frame_slice
 from gis_engine.prompts import MAX_ID, Size
 from gis_engine.runtimes.loaded_model import LoadedModel
 from gis_engine.session import format_1
 from gis_engine.session.archive import Archive, Part
 from gis_engine.session.model_state import maker, model_parts, restore
-from gis_engine.session.packing import integer
+from gis_engine.session.packing import as_damage, integer
 from gis_engine.session.parts import HEAD, read_state, state_entries, state_parts
 from gis_engine.session.state import SessionState
 from gis_engine.session.sweep import SweepPosition
@@ -22,7 +23,8 @@ from gis_engine.session.sweep import SweepPosition
 
 def head_part(path: Path, state: SessionState, video: Video, digest: str, model: LoadedModel | None) -> dict[str, Part]:
     source = {"frames": len(video), "size": video.size, "digest": digest, "paths": _paths(video, path)}
-    head = {"video": source | {"as_in_format_1": is_as_in_format_1(video)}, "model": model and maker(model)}
+    reading = {"slice": frame_slice(video), "as_in_format_1": is_as_in_format_1(video)}
+    head = {"video": source | reading, "model": model and maker(model)}
     return {HEAD: Part(json.dumps(head | state_entries(state)).encode, compress=True)}
 
 
@@ -49,6 +51,8 @@ class SavedWork:
             self._size = Size(*(integer(side, 1, MAX_ID, "the video's size") for side in video["size"]))
             self._length, self._digest = integer(video["frames"], 1, MAX_ID, "the video's length"), video["digest"]
             self._video_paths = [path.parent / each for each in video["paths"]]
+            with as_damage():
+                self.frame_slice = FrameSlice.of(*video.get("slice", WHOLE))  # Before version 3, all the frames.
             self._as_in_format_1, self._maker = video["as_in_format_1"], self._head["model"]
 
     def video_path(self) -> Path:
@@ -69,6 +73,8 @@ class SavedWork:
         name = f"{self._path} was made on another video:"
         if self._size != video.size:
             raise InputError(f"{name} that one is {self._size}, this one {video.size}")
+        if self.frame_slice != frame_slice(video):
+            raise InputError(f"{self._path} was made on the frames {self.frame_slice}, not {frame_slice(video)}")
         if self._length != len(video):
             raise InputError(f"{name} that one has {self._length} frames, this one {len(video)}")
         if self._digest != digest:

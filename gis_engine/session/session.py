@@ -1,13 +1,14 @@
 """The work on one video."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from copy import copy
 from itertools import chain
 
 import numpy as np
 
+from gis_engine.classes import check_class
 from gis_engine.errors import DeviceMemoryError, GisError, InputError, UnreadableFrameError
 from gis_engine.io.export import stamp
 from gis_engine.io.paths import expand_home
@@ -22,7 +23,7 @@ from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.result import Result
 from gis_engine.session.saving import SavedWork
 from gis_engine.session.series import CHUNK_FRAMES
-from gis_engine.session.state import SessionState
+from gis_engine.session.state import ObjectClass, SessionState
 from gis_engine.session.sweep import FramePassedOverError, Sweep, plan_sweeps
 from gis_engine.session.view import SessionView
 
@@ -50,7 +51,8 @@ class Session(SessionView):
         """See `Engine.resume`."""
         saved = SavedWork(path := expand_home(path))
         with ExitStack() as on_failure:
-            opened = on_failure.enter_context(closing(open_video(saved.video_path() if video is None else video)))
+            source = saved.video_path() if video is None else video
+            opened = on_failure.enter_context(closing(open_video(source, frames=saved.frame_slice)))
             opened = saved.as_it_was_read(opened)
             session = on_failure.enter_context(cls(opened, pipeline_for(opened.size), cache_bytes))
             saved.check_video(opened, session._video_digest)
@@ -108,21 +110,32 @@ class Session(SessionView):
         self._edit(state)
         return self.labels(frame)
 
-    def propagate(self, *, on_unreadable: Callable[[UnreadableFrameError], object] | None = None) -> Iterator[Result]:
+    def propagate(
+        self,
+        frames: Iterable[int] | None = None,
+        *,
+        on_unreadable: Callable[[UnreadableFrameError], object] | None = None,
+    ) -> Iterator[Result]:
         """Spread the annotations backward, then forward, as far as the next annotated frames.
 
         Each result is stored as it is yielded. Stop at any time: the next call goes on from there.
+        Given `frames`, it does only those. It leaps over the others, which stay pending.
         A frame that will not decode raises its error, or with `on_unreadable` hands it there and is passed over.
         It keeps its mask, and each call ends by trying such frames once more. That second try never raises.
         """
         if not self._state.tracks:
             raise InputError("there is nothing to propagate: annotate a frame first")
-        return self._results(on_unreadable)
+        return self._results(on_unreadable, self._checked_frames(frames))
+
+    def set_class(self, object_id: int, name: str) -> None:
+        """Say what kind of thing an object is. It is no step for `undo`, and a round under way goes on."""
+        self._check_object(object_id)
+        name = check_class(name)
+        self._state.classes.setdefault(object_id, ObjectClass()).name = name
 
     def remove(self, object_id: int) -> None:
         """Remove an object from every frame."""
-        if object_id not in self._state.tracks:
-            raise InputError(f"there is no object {object_id!r}; the objects are {self.objects}")
+        self._check_object(object_id)
         state = self._state.copy()
         state.remove(object_id)
         self._edit(state)
@@ -133,7 +146,7 @@ class Session(SessionView):
 
     def snapshot(self) -> SessionView:
         """The work as it stands, to read, export or save on any thread while the session goes on."""
-        state, sweep = self._state.copy(), copy(self._sweep)
+        state, sweep = self._state.detached(), copy(self._sweep)
         return SessionView(self.video, self._video_digest, self._model, state, sweep, self._written, self._archive)
 
     def close(self) -> None:
@@ -142,23 +155,36 @@ class Session(SessionView):
         self._cache.close()
         self.video.close()
 
-    def _results(self, on_unreadable: Callable[[UnreadableFrameError], object] | None) -> Iterator[Result]:
+    def _check_object(self, object_id: int) -> None:
+        if object_id not in self.objects:
+            raise InputError(f"there is no object {object_id!r}; the objects are {self.objects}")
+
+    def _checked_frames(self, frames: Iterable[int] | None) -> Container[int]:
+        if frames is None:
+            return range(len(self))
+        if not isinstance(frames, Iterable):
+            raise InputError(f"frames must be frame numbers, such as range(20, 36), not {frames!r}")
+        return {check_frame(self.video, frame) for frame in frames}
+
+    def _results(
+        self, on_unreadable: Callable[[UnreadableFrameError], object] | None, wanted: Container[int]
+    ) -> Iterator[Result]:
         reported: set[int] = set()
-        yield from self._sweep_all(on_unreadable, reported)
-        if unreadable := self.unreadable:
+        yield from self._sweep_all(on_unreadable, reported, wanted)
+        if unreadable := [frame for frame in self.unreadable if frame in wanted]:
             # They have raised already. Raising again would never let a caller that catches and goes on finish.
             reported.update([] if on_unreadable else unreadable)
             self._sweep = None
             for track in self._state.tracks.values():
                 track.take_up_again()
-            yield from self._sweep_all(on_unreadable, reported)
+            yield from self._sweep_all(on_unreadable, reported, wanted)
 
     def _sweep_all(
-        self, on_unreadable: Callable[[UnreadableFrameError], object] | None, reported: set[int]
+        self, on_unreadable: Callable[[UnreadableFrameError], object] | None, reported: set[int], wanted: Container[int]
     ) -> Iterator[Result]:
         while True:
             try:
-                if (frame := self._advance()) is None:
+                if (frame := self._advance(wanted)) is None:
                     return
             except FramePassedOverError as error:
                 if not reported.issuperset(error.frames):
@@ -169,23 +195,25 @@ class Session(SessionView):
             else:
                 yield Result(frame, self._state.masks(frame), self.size)
 
-    def _advance(self) -> int | None:
-        """Finish the next frame that is pending, and return its number."""
+    def _advance(self, wanted: Container[int]) -> int | None:
+        """Finish the next wanted frame that is pending, and return its number."""
         try:
             with self._computing():
-                if self._sweep is None or not self._sweep.position.frames:
-                    self._sweep = None
-                    if not (sweeps := plan_sweeps(self._state)):
+                if self._sweep is None or not self._sweep.position.leap(wanted).frames:
+                    if not (sweeps := plan_sweeps(self._state, wanted=wanted)):
+                        # One that was cut short is kept, to go on as if it had never stopped.
+                        self._sweep = self._sweep if self._sweep and self._sweep.position.frames else None
                         return None
+                    self._sweep = None
                     self._sweep = Sweep.begin(sweeps[0], self._state.tracks, self._pipeline, self._cache, self.size)
-                frame = self._sweep.advance()
+                frame = self._sweep.advance(wanted)
         except Exception as error:
             if isinstance(error, GisError | MemoryError) or not self._holds_saved_tensors:
                 raise
             # Only the model can tell whether tensors from a file fit it. It can do without them.
             self._state, self._sweep, self._holds_saved_tensors = self._state.without_memories(), None, False
             self._history.forget_memories()
-            return self._advance()
+            return self._advance(wanted)
         if frame % CHUNK_FRAMES == 0 or not self._sweep.position.frames:
             self._history.trim(self._state)
         return frame

@@ -1,9 +1,10 @@
 """Everything that a user's edits have made."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from gis_engine.classes import DEFAULT_CLASS
 from gis_engine.masks.drawing import FrameMasks
 from gis_engine.masks.stored import AnnotatedMask
 from gis_engine.masks.views import crops_by_id, no_pixels
@@ -13,15 +14,31 @@ from gis_engine.session.tracks import UP_TO_DATE, Track
 
 
 @dataclass
+class ObjectClass:
+    """All the states that hold an object share this, so a name outlasts undoing the edits made before it."""
+
+    name: str = DEFAULT_CLASS
+
+
+@dataclass
 class SessionState:
     """An edit changes a copy, so `undo` is a step back."""
 
     tracks: dict[int, Track] = field(default_factory=dict)
     prompts: dict[int, RasterPrompts] = field(default_factory=dict)  # those that stand, by frame
     latest: int = 0  # the frame annotated last
+    classes: dict[int, ObjectClass] = field(default_factory=dict)
 
     def copy(self) -> "SessionState":
-        return SessionState({i: track.copy() for i, track in self.tracks.items()}, dict(self.prompts), self.latest)
+        tracks = {i: track.copy() for i, track in self.tracks.items()}
+        return SessionState(tracks, dict(self.prompts), self.latest, dict(self.classes))
+
+    def detached(self) -> "SessionState":
+        """A copy that keeps its class names, too, as they are now."""
+        return replace(self.copy(), classes={i: replace(each) for i, each in self.classes.items()})
+
+    def class_names(self) -> dict[int, str]:
+        return {i: self.classes.get(i, ObjectClass()).name for i in sorted(self.tracks)}
 
     def masks(self, frame: int) -> FrameMasks:
         return {object_id: track.masks[frame] for object_id, track in self.tracks.items()}
@@ -58,13 +75,14 @@ class SessionState:
                 self.tracks[object_id].store(frame, AnnotatedMask.of(crops[object_id]))
         for object_id, memory in annotation.memories.items():
             if object_id not in self.tracks:
-                self.tracks[object_id] = Track.new(length)
+                self.tracks[object_id], self.classes[object_id] = Track.new(length), ObjectClass()
             mask = crops.get(object_id, no_pixels(annotation.labels.shape))
             self.tracks[object_id].annotate(frame, AnnotatedMask.of(mask), memory)
         self.prompts[frame], self.latest = standing, frame
 
     def remove(self, object_id: int) -> None:
         del self.tracks[object_id]
+        self.classes.pop(object_id, None)
         for frame, standing in self.prompts.items():
             if object_id in standing.objects or object_id in standing.negatives:
                 self.prompts[frame] = standing.without([object_id])

@@ -1,6 +1,6 @@
 """Half a round: objects carried as one batch in one direction, each as far as it has to go."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import NamedTuple
 
 from gis_engine.errors import UnreadableFrameError
@@ -21,12 +21,26 @@ _FRAMES_READ_AHEAD = 4
 Stretches = dict[int, Stretch]  # by object id
 
 
-def plan_sweeps(state: SessionState, under_way: "Sweep | None" = None) -> list[Stretches]:
-    """The work left: nearest to the latest annotated frame first, backward before forward."""
+def _from_first(frames: range, wanted: Container[int]) -> range:
+    return frames[next((i for i, frame in enumerate(frames) if frame in wanted), len(frames)) :]
+
+
+def plan_sweeps(
+    state: SessionState, under_way: "Sweep | None" = None, wanted: Container[int] | None = None
+) -> list[Stretches]:
+    """The work left: nearest to the latest annotated frame first, backward before forward.
+
+    Each stretch begins at its first `wanted` frame.
+    """
     sweeps: dict[tuple[int, ...], Stretches] = {}
     for object_id, track in state.tracks.items():
         for stretch in track.stretches():
             if under_way is not None and under_way.covers(object_id, stretch):
+                continue
+            if (
+                wanted is not None
+                and not (stretch := stretch._replace(frames=_from_first(stretch.frames, wanted))).frames
+            ):
                 continue
             order = abs(stretch.origin - state.latest), stretch.origin, stretch.frames.step, stretch.frames.start
             sweeps.setdefault(order, {})[object_id] = stretch
@@ -39,6 +53,15 @@ class SweepPosition(NamedTuple):
     tracking: TrackingState
     stretches: Stretches
     frames: range  # still to come
+
+    def leap(self, wanted: Container[int]) -> "SweepPosition":
+        """On to the next wanted frame. Those before it are no longer this sweep's."""
+        if (frames := _from_first(self.frames, wanted)) == self.frames:
+            return self
+        ahead = {
+            i: x._replace(frames=range(frames.start, x.frames.stop, frames.step)) for i, x in self.stretches.items()
+        }
+        return SweepPosition(self.tracking, ahead, frames)
 
     def within(self, tracks: Mapping[int, Track]) -> "SweepPosition | None":
         """A position from a file, with the tracks' own stretches; None unless it has just their work left."""
@@ -117,10 +140,12 @@ class Sweep:
         ours = self.position.stretches.get(object_id)
         return ours is not None and stretch.frames.start in ours.frames
 
-    def advance(self) -> int:
-        """Finish the next frame and return its number."""
+    def advance(self, wanted: Container[int]) -> int:
+        """Finish the next wanted frame and return its number."""
+        if self._queued and self._queued[0].frame != self.position.leap(wanted).frames[0]:
+            self._queued = []
         while len(self._queued) <= self._pipeline.runtime.lookahead:
-            position = self._queued[-1].after if self._queued else self.position
+            position = (self._queued[-1].after if self._queued else self.position).leap(wanted)
             if not position.frames:
                 break
             try:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from gis_engine.errors import InputError
 from gis_engine.io.export import Export, Stamp, check_destination, stamp
 from gis_engine.io.paths import expand_home
-from gis_engine.io.video import Video, check_frame
+from gis_engine.io.video import Video, check_frame, source_frames
 from gis_engine.masks.drawing import draw_labels, draw_logits, draw_reliability
 from gis_engine.prompts import Size
 from gis_engine.runtimes.loaded_model import LoadedModel
@@ -56,6 +57,16 @@ class SessionView:
         return sorted(self._state.tracks)
 
     @property
+    def classes(self) -> dict[int, str]:
+        """Each object's class name, which is `object` until `set_class` gives another."""
+        return self._state.class_names()
+
+    @property
+    def source_frames(self) -> range:
+        """Each frame's number in the source, of which `Engine.open` may have chosen a part."""
+        return source_frames(self.video)
+
+    @property
     def annotated(self) -> dict[int, list[int]]:
         """For each object, the frames on which prompts have set it."""
         return {object_id: sorted(track.conditioning) for object_id, track in sorted(self._state.tracks.items())}
@@ -98,14 +109,20 @@ class SessionView:
         return least_reliable(self.scores, count)
 
     def export(
-        self, path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False, *, partial: bool = False
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        overwrite: bool = False,
+        *,
+        partial: bool = False,
+        **options: Any,
     ) -> None:
-        """Write the labels as `davis`, `coco`, `cvat`, `boxes`, `polygons` or `overlay`.
+        """Write the labels in one of the formats of docs/formats.md, which also lists their `options`.
 
         By default the format follows the path's suffix. Only this session's own files are replaced unasked.
         Unfinished work is refused, unless `partial` is set: then only the `finished` frames are written.
         """
-        export = Export(path, format, self.video, max(self._state.tracks, default=0), overwrite, ours=self._written)
+        export = Export(path, format, self.video, self.classes, overwrite, ours=self._written, **options)
         if len(finished := self.finished) < len(self) and not partial:
             unread = f", and {len(self.unreadable)} of them could not be read" if self.unreadable else ""
             raise InputError(

@@ -136,7 +136,7 @@ def test_export_never_replaces_its_input(tmp_path):
     Image.new("RGB", (8, 8)).save(tmp_path / "0.png")
     for source in (tmp_path, write(tmp_path / "a.mp4")):
         with pytest.raises(GisError, match="the input"):
-            Export(source, None, open_video(source), 1, overwrite=True)
+            Export(source, None, open_video(source), {1: "object"}, overwrite=True)
 
 
 def test_a_failed_export_leaves_the_old_files(tmp_path):
@@ -144,13 +144,13 @@ def test_a_failed_export_leaves_the_old_files(tmp_path):
     session.export(tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(IndexError):
-        Export(tmp_path, None, session.video, 1, overwrite=True).write([ONE, ONE].__getitem__)
+        Export(tmp_path, None, session.video, {1: "object"}, overwrite=True).write([ONE, ONE].__getitem__)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_an_overlay_tints_the_objects_and_keeps_the_timing(tmp_path):
     video = open_video(write(tmp_path / "in.mkv", times=[3, 4, 9, 20]))
-    Export(tmp_path / "out.mp4", None, video, 1, False).write(lambda frame: ONE[:48])
+    Export(tmp_path / "out.mp4", None, video, {1: "object"}, False).write(lambda frame: ONE[:48])
     with av.open(str(tmp_path / "out.mp4")) as container:
         frames = list(container.decode(video=0))
     assert [frame.time for frame in frames] == pytest.approx([0, 0.04, 0.24, 0.68])

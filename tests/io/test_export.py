@@ -24,7 +24,7 @@ LABELS = np.eye(8, dtype=np.uint8)
 
 def export(path, frames, format=None, overwrite=False, inputs=()):
     video = open_video(np.zeros((frames, 8, 8, 3), np.uint8))
-    Export(path, format, video, 1, overwrite, inputs).write(lambda frame: LABELS * (frame + 1))
+    Export(path, format, video, {1: "object"}, overwrite, inputs).write(lambda frame: LABELS * (frame + 1))
 
 
 def names_in(folder):
@@ -84,7 +84,7 @@ def test_exports_of_wide_pixels_fit_the_stored_size_and_can_be_prompts(tmp_path)
     video, shown = open_video(write(tmp_path / "a.mp4", times=range(1), setup=widen)), np.zeros((48, 120), np.uint8)
     shown[10:20, 30:60] = 1
     for format in ("davis", "coco", "cvat", "boxes", "overlay"):
-        Export(tmp_path, format, video, 1, False).write(lambda frame: shown)
+        Export(tmp_path, format, video, {1: "object"}, False).write(lambda frame: shown)
     assert np.array_equal(read_labels(tmp_path / "00000.png"), np.pad(np.ones((10, 20)), ((10, 28), (20, 40))))
     (annotation,) = json.loads((tmp_path / "coco.json").read_text())["annotations"]
     assert (annotation["bbox"], annotation["segmentation"]["size"]) == ([20, 10, 20, 10], [48, 80])

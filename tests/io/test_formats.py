@@ -44,7 +44,9 @@ def exported(tmp_path, labels):
         Image.new("RGB", (70, 50)).save(tmp_path / "frames" / name)
 
     def export(name, format=None):
-        destination = Export(tmp_path / name, format, open_video(tmp_path / "frames"), 70_000, False)
+        destination = Export(
+            tmp_path / name, format, open_video(tmp_path / "frames"), {3: "object", 70_000: "object"}, False
+        )
         destination.write(labels.__getitem__)
         return destination.path
 

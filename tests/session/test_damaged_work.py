@@ -135,7 +135,7 @@ def test_edited_arrays_are_refused_or_can_be_worked_on(path):
         "INSERT INTO parts SELECT * FROM parts",
         "ALTER TABLE parts RENAME TO old; CREATE VIEW parts AS SELECT * FROM old",
         "PRAGMA application_id = 1",
-        "PRAGMA user_version = 3",
+        "PRAGMA user_version = 4",
     ],
 )
 def test_an_edited_database_is_refused(path, edit):

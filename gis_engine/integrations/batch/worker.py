@@ -12,7 +12,7 @@ from gis_engine.integrations.batch.record import RECORD_NAME, Record, content_di
 from gis_engine.io.atomic import replacing
 from gis_engine.io.export import Export, stamp
 from gis_engine.io.video import Video, open_video
-from gis_engine.io.written_prompts import largest_id
+from gis_engine.io.written_prompts import objects_in
 from gis_engine.unattended import CACHE_BYTES, plan_rounds, run_rounds, shortfall
 
 
@@ -84,7 +84,7 @@ class Worker:
 
         def checked_files() -> list[Path]:
             stamps = {stamp(file) for file in (record.intact(folder) if record else [])}
-            return Export(f"{folder}/", plan.format, video, largest_id(prompts), plan.overwrite, ours=stamps).files
+            return Export(f"{folder}/", plan.format, video, objects_in(prompts), plan.overwrite, ours=stamps).files
 
         checked_files()
         with self._engine.open(video) as session:
@@ -95,7 +95,7 @@ class Worker:
             files = checked_files()
             with replacing([folder / RECORD_NAME, *files]) as (record_draft, *drafts):
                 # Frames that would not decode are written too, empty: the record says that the video failed.
-                Export(record_draft.parent, plan.format, video, largest_id(prompts), False).write(session.labels)
+                Export(record_draft.parent, plan.format, video, objects_in(prompts), False).write(session.labels)
                 digests = {draft.name: file_digest(draft) for draft in drafts}
                 Record(source, digests, not missing, suggested, content, self._engine_digest).write(record_draft.parent)
                 for earlier in record.intact(folder) if record else []:
