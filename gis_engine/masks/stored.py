@@ -64,6 +64,7 @@ class PredictedMask:
     levels: Packed  # int16
     score: float
     reliability: np.ndarray | None  # fp16, on a coarser grid over the same view
+    arrivals: float | None = None  # see `identity.followed`; None for a mask with no known past
 
     @classmethod
     def of(
