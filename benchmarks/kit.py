@@ -22,13 +22,13 @@ _SMALLEST_PACKED = 20_000
 
 
 def pack(folder: Path, davis: Path) -> None:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
 
     repository, revision, _ = VARIANTS["sam2"]
     (folder / "weights").mkdir(parents=True, exist_ok=True)
     # The baseline in transformers reads these.
-    for path in Path(snapshot_download(repository, revision=revision, allow_patterns="*.json")).glob("*.json"):
-        shutil.copyfile(path, folder / "weights" / path.name)
+    for name in ("config", "preprocessor_config", "processor_config", "video_preprocessor_config"):
+        shutil.copyfile(hf_hub_download(repository, f"{name}.json", revision=revision), folder / f"weights/{name}.json")
     save_file(quantised(load_file(locate(None))), folder / _PACKED)
     for kind in ("JPEGImages", "Annotations"):
         if (source := davis / kind / "480p" / CLIP).is_dir():

@@ -5,14 +5,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
 __all__ = [
+    "TorchDispatchMode",
     "argument_defaults",
     "copy_each",
     "cpu_has_amx",
     "cpu_has_avx512_bf16",
     "int8_matmul",
+    "launches_nothing",
     "onednn_convolve",
     "onednn_linear",
     "onednn_pack_convolution",
@@ -40,9 +43,16 @@ def argument_defaults(overload: Any) -> list[Any]:
     return [argument.default_value for argument in overload._schema.arguments]
 
 
+def launches_nothing(overload: Any) -> bool:
+    """Whether an operator only makes a view, or allocates."""
+    name = overload._schema.name
+    return overload.is_view or "empty" in name or name in ("aten::_unsafe_view", "aten::detach_")
+
+
 def copy_each(targets: list[Tensor], sources: list[Tensor]) -> None:
     """`target.copy_(source)` for each pair, in as few launches as the device allows."""
-    torch._foreach_copy_(targets, sources)
+    if targets:
+        torch._foreach_copy_(targets, sources)
 
 
 def int8_matmul(left: Tensor, right: Tensor) -> Tensor:

@@ -37,9 +37,14 @@ class Runtime(Protocol):
     static_shapes: bool
     # How many frames a sweep queues beyond the one that it waits for, to keep the device busy.
     lookahead: int
+    # How many frames it pays to encode at once.
+    encode_batch: int
 
-    def upload(self, array: np.ndarray) -> Tensor:
-        """Copy an array to the device without waiting for the work queued there."""
+    def pin(self, array: np.ndarray) -> Tensor:
+        """The host's half of an upload, which any thread may do."""
+
+    def upload(self, array: np.ndarray | Tensor) -> Tensor:
+        """Copy an array, or what `pin` made of one, to the device without waiting for the work queued there."""
 
     def download(self, *tensors: Tensor) -> Callable[[], list[np.ndarray]]:
         """Start copying tensors to the host; the function returned waits for them."""
@@ -108,10 +113,13 @@ class Segmenter(Protocol):
     # A round's weight against the last one falls from 1, at its annotated frame, to this at the next.
     least_weight: float
 
-    def prepare(self, frame: np.ndarray) -> np.ndarray:
+    def prepare(self, frame: np.ndarray) -> Any:
         """RGB uint8 `[height, width, 3]` -> the input of `encode`. May run on a reader thread."""
 
-    def encode(self, image: np.ndarray) -> Features: ...
+    def encode(self, image: Any) -> Features: ...
+
+    def encode_many(self, images: Sequence[Any]) -> list[Features]:
+        """The same for up to the runtime's `encode_batch` images."""
 
     def annotate(self, frame: AnnotationInput) -> Annotation: ...
 

@@ -1,5 +1,6 @@
 """Inference layers built straight from folded weights. Channels come last."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -11,16 +12,23 @@ from gis_engine.ops.cpu import rows
 from gis_engine.ops.cpu.bindings import CHANNEL_STEP, Library
 from gis_engine.ops.cpu.int8 import Int8Layer
 from gis_engine.ops.cpu.library import kernels_for
+from gis_engine.ops.fusion import fused
 
 Activation = Literal["none", "relu", "gelu"]
 
 # Tensors of this many elements stay in the CPU's cache and are recycled by the allocator.
 CPU_CHUNK = 1 << 20
+_KERNELS, _ATTENTION = "gis_engine.models.layer_kernels", "gis_engine.ops.fused.attention"
 
 
 def is_eager_cpu(x: Tensor) -> bool:
     """Whether to work in pieces that suit a CPU's cache. A GPU and an exporter want whole tensors."""
     return x.is_cpu and not torch.compiler.is_compiling()
+
+
+def joined(parts: Sequence[Tensor]) -> Tensor:
+    """Concatenated, with no copy of a single part."""
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
 
 
 def pool_fours(x: Tensor) -> Tensor:
@@ -56,6 +64,7 @@ class Dense(WeightedLayer):
     def __init__(self, weight: Tensor, bias: Tensor, activation: Activation = "none") -> None:
         super().__init__(weight.contiguous(), bias, activation)
 
+    @fused(f"{_KERNELS}:dense")
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         """x `[..., in]`, residual `[..., out]` -> `[..., out]`."""
         if self.int8:
@@ -67,9 +76,14 @@ class Dense(WeightedLayer):
             return x + residual
         return x if self.activation == "none" else getattr(F, self.activation)(x)
 
+    @fused(f"{_KERNELS}:pooled")
     def pooled(self, x: Tensor) -> Tensor:
         """`pool_fours` of the result."""
         return self.int8.linear(x, pool=True) if self.int8 else pool_fours(self(x))
+
+    @fused(f"{_KERNELS}:then_norm")
+    def then_norm(self, x: Tensor, residual: Tensor | None, norm: "Norm") -> Tensor:
+        return norm(self(x, residual))
 
     def pack_for_cpu(self) -> None:
         """Lay the weight out for oneDNN once, which also lets it fuse what follows the matmul."""
@@ -89,6 +103,7 @@ class Norm(nn.Module):
         self.register_buffer("bias", bias)
         self.eps = eps
 
+    @fused(f"{_KERNELS}:norm")
     def forward(self, x: Tensor) -> Tensor:
         if library := kernels_for(x, x.shape[-1]):
             return rows.normalise(library, x, self.weight, self.bias, self.eps)
@@ -103,6 +118,7 @@ class FeedForward(nn.Module):
         self.norm, self.expand, self.contract = norm, expand, contract
         self._rows = CPU_CHUNK // len(expand.bias)
 
+    @fused(f"{_KERNELS}:feed_forward")
     def forward(self, x: Tensor, residual: Tensor | None) -> Tensor:
         """Both `[..., C]`."""
         norm, expand, contract = self.norm, self.expand, self.contract
@@ -134,6 +150,7 @@ class Conv(WeightedLayer):
         self.groups, self._side = groups, weight.shape[2]
         self._geometry = self.padding, self.stride, self.dilation, groups
 
+    @fused(f"{_KERNELS}:convolve")
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         """x `[B, H, W, in]`, residual `[B or 1, H', W', out]` -> `[B, H', W', out]`."""
         if self.int8:
@@ -142,8 +159,8 @@ class Conv(WeightedLayer):
             return self.int8.convolve(x, residual, self._side, self.stride[0], self.padding[0], self.dilation[0])
         x, relu = x.permute(0, 3, 1, 2), self.activation == "relu"
         if self.weight.is_mkldnn:
-            fused, relu = ("relu", False) if relu and residual is None else ("none", relu)
-            x = torch_private.onednn_convolve(x, self.weight, self.bias, self._geometry, fused)
+            ending, relu = ("relu", False) if relu and residual is None else ("none", relu)
+            x = torch_private.onednn_convolve(x, self.weight, self.bias, self._geometry, ending)
         else:
             x = F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
         x = x.permute(0, 2, 3, 1)
@@ -168,6 +185,21 @@ def rotate(x: Tensor, turns: Tensor) -> Tensor:
     return x.roll(x.shape[-1] // 2, x.ndim - 1).mul_(sin).addcmul_(x, cos)
 
 
+@fused(f"{_KERNELS}:normed_and_rotated")
+def normed_and_rotated(norm: Norm, layer: Dense, x: Tensor, turns: Tensor) -> list[Tensor]:
+    """The norm of x `[..., C]`, then each C of the layer's outputs on that, rotated."""
+    normed = norm(x)
+    return [normed, *(rotate(part, turns) for part in layer(normed).split(x.shape[-1], -1))]
+
+
+@fused(f"{_KERNELS}:projections")
+def projections(x: Tensor, encoding: Tensor | None, placed: Sequence[Dense], plain: Sequence[Dense]) -> list[Tensor]:
+    """Each `placed` layer on x + encoding, then each `plain` one on x `[..., C]`."""
+    encoded = x if encoding is None else x + encoding
+    return [*(layer(encoded) for layer in placed), *(layer(x) for layer in plain)]
+
+
+@fused(f"{_ATTENTION}:attend")
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int = 1, bias: Tensor | None = None) -> Tensor:
     """Softmax attention whose scale is already folded into the query.
 
@@ -188,10 +220,19 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int = 1, bias: Tens
     return attended.transpose(1, 2).flatten(2)
 
 
+@fused(f"{_ATTENTION}:attend_with_shared")
 def attend_with_shared(
     query: Tensor, key: Tensor, value: Tensor, heads: int, shared: tuple[Tensor, Tensor, Tensor]
 ) -> Tensor:
-    """`attend`, with further keys and values `[S, C]` that all B see, under a bias `[B, S]`."""
+    """`attend` on G groups of B. Each group also sees its `shared` keys and values `[G, S, C]`, under a bias `[B, S]`."""
+    groups = zip(*(x.chunk(len(shared[0])) for x in (query, key, value)), *shared[:2], strict=True)
+    attended = [_attend_in_group(q, k, v, heads, (far_k, far_v, shared[2])) for q, k, v, far_k, far_v in groups]
+    return joined(attended)
+
+
+def _attend_in_group(
+    query: Tensor, key: Tensor, value: Tensor, heads: int, shared: tuple[Tensor, Tensor, Tensor]
+) -> Tensor:
     if library := kernels_for(query, query.shape[2] // heads, value.shape[2] // heads):
         return rows.attend(library, query, key, value, heads, None, shared)
     bias = F.pad(shared[2], (key.shape[1], 0))

@@ -74,10 +74,10 @@ def _static_refusal(
         return cpu_library.refusal(dtype) or import_module(module).refusal(*variant)
     if device.type == "cuda" and torch.version.hip:
         return "it needs an NVIDIA GPU"
-    return _triton_refusal(device, dtype) if backend == "triton" else _cuda_refusal(device)
+    return triton_refusal(device, dtype) if backend == "triton" else _cuda_refusal(device)
 
 
-def _triton_refusal(device: torch.device, dtype: torch.dtype) -> str | None:
+def triton_refusal(device: torch.device, dtype: torch.dtype) -> str | None:
     if device.type == "cuda" and card_of(device).capability < (8, 0):
         return "Triton uses tensor cores only from compute capability 8.0"
     try:

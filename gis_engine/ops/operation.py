@@ -40,12 +40,12 @@ class Operation:
     def _defaults(self) -> list[Any]:
         return argument_defaults(getattr(torch.ops.gis_engine, self.name).default)
 
-    def _complete(self, given: tuple[Any, ...]) -> list[Any]:
+    def complete(self, given: tuple[Any, ...]) -> list[Any]:
         """The dispatcher leaves out trailing arguments that equal their defaults."""
         return [*given, *self._defaults[len(given) :]]
 
     def _run(self, *given: Any) -> Tensor:
-        *arguments, backend = self._complete(given)
+        *arguments, backend = self.complete(given)
         self.check(*arguments)
         result = self.empty_result(*arguments)
         if result.numel():
@@ -56,7 +56,7 @@ class Operation:
         return result
 
     def _fake(self, *given: Any) -> Tensor:
-        *arguments, _ = self._complete(given)
+        *arguments, _ = self.complete(given)
         self.check(*arguments)
         return self.empty_result(*arguments)
 

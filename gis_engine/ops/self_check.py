@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor
 
+from gis_engine.torch_private import tree_leaves
+
 if TYPE_CHECKING:
     from gis_engine.ops.operation import Operation
 
@@ -63,11 +65,30 @@ class Trial(NamedTuple):
         except torch.OutOfMemoryError:
             raise
         except Exception as error:  # compilers and drivers raise all sorts
-            lines = str(error).strip().splitlines() or [""]
-            return f"{type(error).__name__}: {lines[-1]}"
+            return describe(error)
         expected = self.expected.float()
         worst = float(((found - expected).abs() / (1 + expected.abs())).max()) if found.numel() else 0.0
         return None if worst <= self.tolerance else f"it differs from the definition by {worst:.2g}"
+
+
+def describe(error: Exception) -> str:
+    lines = str(error).strip().splitlines() or [""]
+    return f"{type(error).__name__}: {lines[-1]}"
+
+
+def disagreement(found: Any, expected: Any, tolerance: float, floor: float = 0) -> str | None:
+    """How two trees of tensors differ, or None. Each error's norm may be `tolerance` times its tensor's.
+
+    Values count as at least `floor`. Whole numbers, and the places of infinities, must be equal.
+    """
+    for index, (ours, theirs) in enumerate(zip(tree_leaves(found), tree_leaves(expected), strict=True)):
+        if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+            return f"result {index} is {ours.dtype} {list(ours.shape)}, not {theirs.dtype} {list(theirs.shape)}"
+        error = torch.where(ours == theirs, 0, ours.float() - theirs.float()).norm()
+        size = theirs.float().nan_to_num(0, 0, 0).norm() + floor * ours.numel() ** 0.5
+        if not error <= tolerance * size * ours.is_floating_point():
+            return f"result {index} differs by {float(error / size):.2g} of its size"
+    return None
 
 
 def verdict(

@@ -4,6 +4,7 @@ A program owns a block of *centres* and streams blocks of *others* past them. Lo
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import triton
@@ -15,6 +16,22 @@ from gis_engine.ops import gpu
 TILE = tl.constexpr(gpu.TILE)
 CENTERS = tl.constexpr(gpu.TILE**2)
 LOG2_E = tl.constexpr(math.log2(math.e))
+
+
+def launch(kernel: Any, grid: Sequence[int], *arguments: Any, **options: Any) -> None:
+    """Start a kernel that opens with `await_inputs`. Its first argument is a tensor."""
+    device = arguments[0].device
+    # From Hopper on, a kernel can be set up while the one before it runs.
+    early = device.type != "cpu" and gpu.card_of(device).capability[0] >= 9
+    kernel[tuple(grid)](*arguments, **options, EARLY=early, **({"launch_pdl": True} if early else {}))
+
+
+@triton.jit
+def await_inputs(EARLY: tl.constexpr) -> None:
+    """Nothing may be read or written before this."""
+    if EARLY:
+        tl.extra.cuda.gdc_wait()
+        tl.extra.cuda.gdc_launch_dependents()
 
 
 def block_sizes(features: Tensor, depth: int, widest: int = 256) -> dict[str, Any]:
@@ -47,16 +64,16 @@ def block_sizes(features: Tensor, depth: int, widest: int = 256) -> dict[str, An
 
 
 @triton.jit
-def load_rows(rows: tl.tensor, present: tl.tensor, first: int, COUNT: tl.constexpr, BLOCK: tl.constexpr) -> tl.tensor:
-    """BLOCK channels from `first` on, of rows of COUNT: [rows, BLOCK], with zeros for what is not there."""
+def load_rows(rows: tl.tensor, present: tl.tensor, first: int, count: int, BLOCK: tl.constexpr) -> tl.tensor:
+    """BLOCK channels from `first` on, of rows of `count`: [rows, BLOCK], with zeros for what is not there."""
     channel = first + tl.arange(0, BLOCK)
-    return tl.load(rows[:, None] + channel[None, :], present[:, None] & (channel < COUNT)[None, :], other=0.0)
+    return tl.load(rows[:, None] + channel[None, :], present[:, None] & (channel < count)[None, :], other=0.0)
 
 
 @triton.jit
-def store_rows(rows: tl.tensor, present: tl.tensor, first: int, block: tl.tensor, COUNT: tl.constexpr) -> None:
+def store_rows(rows: tl.tensor, present: tl.tensor, first: int, block: tl.tensor, count: int) -> None:
     channel = first + tl.arange(0, block.shape[1])
-    tl.store(rows[:, None] + channel[None, :], block, present[:, None] & (channel < COUNT)[None, :])
+    tl.store(rows[:, None] + channel[None, :], block, present[:, None] & (channel < count)[None, :])
 
 
 @triton.jit

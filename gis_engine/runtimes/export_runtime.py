@@ -17,6 +17,7 @@ from gis_engine.errors import BackendError, WeightsError
 from gis_engine.io.paths import expand_home
 from gis_engine.models.base import LoadedStage
 from gis_engine.runtimes.base import DeviceRuntime
+from gis_engine.runtimes.cuda_streams import own_stream
 from gis_engine.runtimes.devices import PRECISIONS
 from gis_engine.runtimes.manifest import EXPORT_AGAIN, FILE_NAME, Manifest, named_lengths
 from gis_engine.tensor_trees import flatten, rebuild
@@ -30,11 +31,11 @@ Execute = Callable[[dict[str, Tensor], dict[str, Tensor]], None]
 class ExportRuntime(DeviceRuntime, ABC):
     """See `Runtime`."""
 
-    def __init__(self, folder: Path, manifest: Manifest, device: torch.device) -> None:
-        super().__init__(device, PRECISIONS[manifest.precision])
+    def __init__(self, folder: Path, manifest: Manifest, device: torch.device, can_capture: bool) -> None:
+        super().__init__(device, PRECISIONS[manifest.precision], can_capture=can_capture)
         self.folder, self.manifest = folder, manifest
         # Neither library works asynchronously on the default stream, which is torch's.
-        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._stream = own_stream(device, self) if self.on_gpu else None
         self._lock = threading.Lock()
 
     @abstractmethod

@@ -7,9 +7,10 @@ from functools import cache
 from torch import nn
 
 from gis_engine.errors import InputError, WeightsError
-from gis_engine.models.base import LoadedStage, Runtime, Segmenter, Stages
+from gis_engine.models.base import LoadedStage, Segmenter, Stages
 from gis_engine.models.spec import Checkpoint, ModelSpec, Settings
 from gis_engine.prompts import Size
+from gis_engine.runtimes.base import DeviceRuntime
 from gis_engine.runtimes.export_runtime import ExportRuntime
 from gis_engine.runtimes.manifest import EXPORT_AGAIN, stage_file
 from gis_engine.runtimes.torch_runtime import TorchRuntime
@@ -25,7 +26,7 @@ class LoadedModel:
         self,
         spec: ModelSpec,
         settings: Settings,
-        runtime: Runtime,
+        runtime: DeviceRuntime,
         digest: Callable[[], str],
         open_stage: Callable[[str, Size | None, Size], LoadedStage],
     ) -> None:

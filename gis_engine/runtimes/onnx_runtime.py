@@ -1,5 +1,7 @@
 """Exported stages on ONNX Runtime, with torch's tensors bound in place."""
 
+from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +29,18 @@ class OnnxRuntime(ExportRuntime):
         if (self._provider == "cpu") != (chosen.type == "cpu"):
             raise InputError(f"the {provider} provider does not run on device {device}")
         self._ort = require("onnxruntime", "onnx" if self._provider == "cpu" else "onnx-gpu")
+        if self._provider == "tensorrt":
+            # The provider cannot find the libraries that pip installed until this has loaded them.
+            with suppress(ImportError):
+                import_module("tensorrt")
         if PROVIDERS[self._provider] not in self._ort.get_available_providers():
             raise BackendError(
                 f"this onnxruntime has no {self._provider} provider: replace it with onnxruntime-gpu, or use device cpu"
             )
         if manifest.plugins and self._provider != "tensorrt":
             raise BackendError(f"{folder} has plugin nodes, which only TensorRT runs: export again without --plugins")
-        super().__init__(folder, manifest, chosen)
+        # It allocates and may wait within a run, which no capture allows.
+        super().__init__(folder, manifest, chosen, can_capture=False)
         self._plugins = self._plugin_library()
 
     def _open(self, name: str) -> Execute:

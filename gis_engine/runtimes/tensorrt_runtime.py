@@ -34,7 +34,7 @@ class TensorRtRuntime(ExportRuntime):
         self._trt = trt = require("tensorrt", "tensorrt")
         if tuple(map(int, trt.__version__.split(".")[:2])) < _OLDEST:
             raise BackendError(f"TensorRT {trt.__version__} is too old: install 10.3 or later")
-        super().__init__(folder, manifest, chosen)
+        super().__init__(folder, manifest, chosen, can_capture=False)
         builder = f"tensorrt-{trt.__version__}"
         if plugins := self._plugin_library():
             _load_plugins(trt, plugins, manifest.plugins)

@@ -1,13 +1,18 @@
-"""Stages in eager torch: fused by oneDNN on a CPU, replayed as CUDA graphs on a GPU."""
+"""Stages in eager torch: fused by oneDNN on a CPU, and on a GPU fused by Triton and replayed as CUDA graphs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import nn
 
 from gis_engine.models.base import LoadedStage
 from gis_engine.models.layers import WeightedLayer
+from gis_engine.ops.backends import triton_refusal
 from gis_engine.ops.cpu.library import library_for
+from gis_engine.ops.fusion import TOLERANCES, Fuser, fusing
+from gis_engine.ops.gpu import card_of
 from gis_engine.runtimes.base import DeviceRuntime
-from gis_engine.runtimes.cuda_graphs import GraphedStage
 from gis_engine.runtimes.devices import choose_device, choose_dtype, has_bf16_instructions
 
 
@@ -22,6 +27,11 @@ class TorchRuntime(DeviceRuntime):
         self._int8 = library_for(self.dtype) if precision == "int8" else None
         if self._int8:
             self.precision = "int8"
+        fuses = self.on_gpu and self.dtype in TOLERANCES and not triton_refusal(chosen, self.dtype)
+        self.fuser = Fuser(self.dtype) if fuses else None
+        if self.on_gpu:
+            # One frame fills a small GPU, whose memory is also the scarcer.
+            self.encode_batch = min(max(card_of(chosen).multiprocessors // 16, 1), 8)
 
     def load(self, stage: nn.Module, replay: bool = True) -> LoadedStage:
         """Take over a stage built in fp32 on the CPU. Without `replay`, its shapes change from call to call."""
@@ -35,5 +45,21 @@ class TorchRuntime(DeviceRuntime):
             pack = getattr(module, "pack_for_cpu", None)
             if packs and pack:
                 pack()
-        run = GraphedStage(stage.forward, self.device) if self.device.type == "cuda" and replay else stage.forward
+        run = fusing(self.fuser)(stage.forward) if self.fuser and replay else stage.forward
+        run = _without_tf32()(run) if self.on_gpu and self.dtype == torch.float32 else run
+        run = self._replayed(run) if replay else run
         return torch.inference_mode()(torch.autocast(self.device.type, enabled=False)(run))
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """Torch lets convolutions round their factors as coarsely as fp16, and a host may ask that of matmuls too."""
+    settings = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+    before = [each.fp32_precision for each in settings]
+    try:
+        for each in settings:
+            each.fp32_precision = "ieee"
+        yield
+    finally:
+        for each, precision in zip(settings, before, strict=True):
+            each.fp32_precision = precision

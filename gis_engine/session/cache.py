@@ -1,17 +1,14 @@
 """Each frame is encoded once and kept, up to a budget in bytes."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
 
 import numpy as np
-import torch
 
-from gis_engine.io.spill import Spill
 from gis_engine.io.video import Video
 from gis_engine.models.base import Features, Segmenter
-from gis_engine.torch_private import tree_leaves, tree_map
-
-# On a CPU, reading features back is far quicker than encoding again, so this many budgets more may go to disk.
-_DISK_BUDGETS = 6
+from gis_engine.session.overflow import DiskOverflow, HostOverflow
+from gis_engine.session.reader import Reader
+from gis_engine.torch_private import tree_leaves
 
 
 class FeatureCache:
@@ -24,10 +21,10 @@ class FeatureCache:
         self.nbytes = 0
         self._video, self._segmenter, self._budget = video, segmenter, budget
         self._features: dict[int, Features] = {}
-        self._spill = Spill(_DISK_BUDGETS * budget if spills else 0)
+        self._spill = DiskOverflow(budget) if spills else HostOverflow(budget)
         self._focus: tuple[int, np.ndarray, Features] | None = None
-        self._reader = ThreadPoolExecutor(1, "gis-reader")
-        self._reading: dict[int, Future[np.ndarray]] = {}
+        self._reader = Reader(video, segmenter.prepare)
+        self._coming: dict[int, Features] = {}  # encoded in a batch, and held for their turn whatever the budget
 
     def __getitem__(self, frame: int) -> Features:
         if self._focus and self._focus[0] == frame:
@@ -54,37 +51,39 @@ class FeatureCache:
             self._focus = frame, picture, self._fetch(frame, picture)
         return self._focus[1:]
 
-    def read_ahead(self, frames: range) -> None:
-        """Decode these frames on another thread while the device is busy."""
-        self._reading = {
-            frame: self._reading.get(frame) or self._reader.submit(self._read, frame)
-            for frame in frames
-            if frame not in self._features
-        }
+    def read_ahead(self, frames: Sequence[int], batch: int) -> None:
+        """These frames are wanted next, in order. If the first has to be encoded, up to `batch` are at once."""
+        self._coming = {frame: self._coming[frame] for frame in frames if frame in self._coming}
+        missing = [frame for frame in frames if frame not in self._coming and frame not in self]
+        self._reader.expect(missing)
+        if batch > 1 and missing and missing[0] == frames[0]:
+            # A frame that will not decode reports that in its own turn.
+            readable = [frame for frame in missing[:batch] if not self._reader.will_fail(frame)]
+            images = [self._reader.take(frame) for frame in readable]
+            self._coming.update(zip(readable, self._segmenter.encode_many(images), strict=True))
 
     def shrink(self) -> None:
         """Give all the memory back, and take half as much from now on."""
         self._budget, self.nbytes = self.nbytes // 2, 0
         self._features.clear()
+        self._coming.clear()
         self._spill.clear()
 
     def close(self) -> None:
-        self._reader.shutdown(cancel_futures=True)
+        self._reader.close()
         self.shrink()
-        self._focus, self._reading = None, {}
+        self._focus = None
 
     def _fetch(self, frame: int, picture: np.ndarray | None) -> Features:
         if frame in self._features:
             return self._features[frame]
-        if frame in self._spill and self._features:
-            features = tree_map(torch.empty_like, next(iter(self._features.values())))
-            features = tree_map(torch.Tensor.contiguous, features)
-            self._spill.get(frame, _as_bytes(features))
-        elif picture is not None:
-            features = self._segmenter.encode(self._segmenter.prepare(picture))
+        if frame in self._coming:
+            features = self._coming.pop(frame)
+        elif frame in self._spill and self._features:
+            features = self._spill.get(frame, next(iter(self._features.values())))
         else:
-            reading = self._reading.pop(frame, None)
-            features = self._segmenter.encode(reading.result() if reading else self._read(frame))
+            image = self._reader.take(frame) if picture is None else self._segmenter.prepare(picture)
+            features = self._segmenter.encode(image)
         self._keep(frame, features)
         return features
 
@@ -95,14 +94,7 @@ class FeatureCache:
             farthest = max(self._features, key=lambda kept: abs(kept - focus))
             dropped = self._features.pop(farthest)
             if self._spill.room() >= size:
-                self._spill.put(farthest, _as_bytes(dropped))
+                self._spill.put(farthest, dropped)
         if (len(self._features) + 1) * size <= self._budget:
             self._features[frame] = features
         self.nbytes = len(self._features) * size
-
-    def _read(self, frame: int) -> np.ndarray:
-        return self._segmenter.prepare(self._video.read(frame))
-
-
-def _as_bytes(features: Features) -> list[np.ndarray]:
-    return [tensor.reshape(-1).view(torch.uint8).numpy() for tensor in tree_leaves(features)]

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from gis_engine.models.base import ConditioningFrame
+from gis_engine.runtimes.frame_graph import unpacked
 from gis_engine.runtimes.loaded_model import LoadedModel
 from gis_engine.session.archive import DISPENSABLE, Part
 from gis_engine.session.state import SessionState
@@ -44,7 +45,9 @@ def model_parts(state: SessionState, sweep: SweepPosition | None) -> dict[str, P
         for frame, conditioning in track.conditioning.items()
         if conditioning.memory is not None
     }
-    return parts | ({_SWEEP: Part(partial(_pack, sweep))} if sweep and sweep.frames else {})
+    if sweep and sweep.frames:
+        parts[_SWEEP] = Part(partial(_pack, sweep._replace(tracking=unpacked(sweep.tracking))))
+    return parts
 
 
 def restore(state: SessionState, parts: Mapping[str, bytes], model: LoadedModel) -> SweepPosition | None:

@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from gis_engine.errors import DeviceMemoryError
 from gis_engine.masks.stored import PredictedMask
 from gis_engine.masks.views import Crop
-from gis_engine.models.base import AnnotationInput, Features, FrameMemory, Runtime, Segmenter, TrackingState
+from gis_engine.models.base import AnnotationInput, Features, FrameMemory, Segmenter, TrackingState
 from gis_engine.raster_prompts import RasterPrompts
+from gis_engine.runtimes.base import DeviceRuntime
+from gis_engine.runtimes.frame_graph import replay_frame
 from gis_engine.runtimes.loaded_model import LoadedModel
 from gis_engine.session.last_round import LastRound
 
@@ -23,7 +26,7 @@ class Pipeline(NamedTuple):
     segmenter: Segmenter
 
     @property
-    def runtime(self) -> Runtime:
+    def runtime(self) -> DeviceRuntime:
         return self.model.runtime
 
     @contextmanager
@@ -48,12 +51,20 @@ class Pipeline(NamedTuple):
         self, state: TrackingState, features: Features, last_round: LastRound | None = None
     ) -> tuple[TrackingState, Callable[[], list[PredictedMask]]]:
         """Queue a frame's work. Returns the state past it, and a function that waits for its results."""
-        segmenter, runtime = self.segmenter, self.runtime
-        logits, outputs = segmenter.step(state, features)
+        runtime, arrays = self.runtime, last_round or ()
+        if replayed := runtime.graphs and replay_frame(runtime.graphs, self._advance, state, features, arrays):
+            state, wait = replayed
+        else:
+            state, results = self._advance(state, features, *map(runtime.upload, arrays))
+            wait = runtime.download(*results)
+        plane = self.segmenter.plane
+        return state, lambda: [PredictedMask.of(own, plane, *rest) for own, *rest in zip(*wait(), strict=True)]
+
+    def _advance(
+        self, state: TrackingState, features: Features, *last_round: Tensor
+    ) -> tuple[TrackingState, list[Tensor]]:
+        logits, outputs = self.segmenter.step(state, features)
         if last_round:
-            logits = segmenter.blend(logits, *map(runtime.upload, last_round))
-        state, reliability = segmenter.remember(state, features, logits, outputs)
-        wait = runtime.download(logits, *reliability)
-        return state, lambda: [
-            PredictedMask.of(own, segmenter.plane, *rest) for own, *rest in zip(*wait(), strict=True)
-        ]
+            logits = self.segmenter.blend(logits, *last_round)
+        state, reliability = self.segmenter.remember(state, features, logits, outputs)
+        return state, [logits, *reliability]

@@ -9,6 +9,7 @@ from gis_engine.masks.stored import PredictedMask
 from gis_engine.masks.views import Crop, crops_by_id, no_pixels
 from gis_engine.models.base import ConditioningFrame, Origin, TrackingState
 from gis_engine.prompts import Size
+from gis_engine.runtimes.frame_graph import unpacked
 from gis_engine.session.cache import FeatureCache
 from gis_engine.session.last_round import last_round
 from gis_engine.session.pipeline import Pipeline
@@ -149,7 +150,7 @@ class Sweep:
             if not position.frames:
                 break
             try:
-                self._queued.append(self._queue(position))
+                self._queued.append(self._queue(position, wanted))
             except UnreadableFrameError as error:
                 if self._queued:
                     break
@@ -162,14 +163,15 @@ class Sweep:
         self.position, self._queued = after, self._queued[1:]
         return frame
 
-    def _queue(self, position: SweepPosition) -> _Queued:
+    def _queue(self, position: SweepPosition, wanted: Container[int]) -> _Queued:
         tracking, frames = position.tracking, position.frames
-        if self._pipeline.runtime.lookahead:
-            self._cache.read_ahead(frames[:_FRAMES_READ_AHEAD])
+        if (runtime := self._pipeline.runtime).lookahead:
+            coming = frames[: 2 * runtime.encode_batch + _FRAMES_READ_AHEAD]
+            self._cache.read_ahead([frame for frame in coming if frame in wanted], runtime.encode_batch)
         stretches = {i: stretch for i, stretch in position.stretches.items() if frames[0] in stretch.frames}
         if len(stretches) < len(position.stretches):
             rows = [row for row, object_id in enumerate(position.stretches) if object_id in stretches]
-            tracking = self._pipeline.segmenter.narrow(tracking, rows)
+            tracking = self._pipeline.segmenter.narrow(unpacked(tracking), rows)
         earlier = last_round(frames[0], stretches, self._tracks, self._pipeline.segmenter)
         tracking, wait = self._pipeline.step(tracking, self._cache[frames[0]], earlier)
         return _Queued(frames[0], wait, SweepPosition(tracking, stretches, frames[1:]))

@@ -69,6 +69,9 @@ class PaperSegmenter:
     def encode(self, image: np.ndarray) -> Features:
         return self._stages("encode")(self._upload(image))
 
+    def encode_many(self, images: Sequence[np.ndarray]) -> list[Features]:
+        return [self.encode(image) for image in images]
+
     def annotate(self, frame: AnnotationInput) -> Annotation:
         """As in the paper, every object in view is read again, prompted or not."""
         prompts, image = frame.prompts, self._upload(self.prepare(frame.picture))

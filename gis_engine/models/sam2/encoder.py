@@ -8,11 +8,10 @@ come out grouped by token, as the decoder wants them.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gis_engine.models.layers import Dense, is_eager_cpu
+from gis_engine.models.layers import Dense, is_eager_cpu, joined
 from gis_engine.models.pictures import imagenet_range
 from gis_engine.models.sam2.hiera import Block, far_bias_table, from_windows, to_z_order
 from gis_engine.models.sam2.variants import HieraConfig
@@ -74,7 +73,7 @@ class ImageEncoder(nn.Module):
         shared, config, height, width = self.shared, self.shared.config, self._height, self._width
         rows = image.flatten(2).float().mul_(self.pixel_scale).add_(self.pixel_shift)
         chunks = map(self._encode_patches, self._embed(rows.to(self.encoding.dtype).view(image.shape)))
-        by_token = (torch.cat(parts).unflatten(1, (4, -1)).flatten(2) for parts in zip(*chunks, strict=True))
+        by_token = (joined(parts).unflatten(1, (4, -1)).flatten(2) for parts in zip(*chunks, strict=True))
         grid, skip8, skip4 = (from_windows(patches, 2, height, width) for patches in by_token)
         _, third, fourth = config.stage_starts
         for index in range(third + 1, len(shared.blocks)):

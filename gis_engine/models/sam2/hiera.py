@@ -94,16 +94,12 @@ class Block(nn.Module):
 
     def near_and_far(self, grid: Tensor, window: int, far_bias: Tensor) -> Tensor:
         """For global attention: a window sees its own tokens, and the others as means of 2x2. `[B, H, W, C]`."""
-        batch, height, width, _ = grid.shape
+        _, height, width, _ = grid.shape
         normed = self.norm(grid)
         means = F.avg_pool2d(normed.permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1).flatten(1, 2)
-        near = self.qkv(to_windows(normed, window).flatten(1, 2))
-        attended = []
-        for own, far in zip(near.chunk(batch), self.qkv(means), strict=True):
-            query, key, value = own.chunk(3, -1)
-            _, far_key, far_value = far.chunk(3, -1)
-            attended.append(attend_with_shared(query, key, value, self.heads, (far_key, far_value, far_bias)))
-        joined = attended[0] if batch == 1 else torch.cat(attended)
+        query, key, value = self.qkv(to_windows(normed, window).flatten(1, 2)).chunk(3, -1)
+        _, far_key, far_value = self.qkv(means).chunk(3, -1)
+        joined = attend_with_shared(query, key, value, self.heads, (far_key, far_value, far_bias))
         return self._finish(from_windows(joined, window, height, width), grid)
 
     def _attend(self, windows: Tensor) -> Tensor:

@@ -1,17 +1,20 @@
 """The four layers that condition a frame's tokens on what the memory bank holds."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
-from gis_engine.models.layers import Dense, FeedForward, attend, rotate
+from gis_engine.models.layers import Dense, FeedForward, attend, normed_and_rotated, rotate
 from gis_engine.models.sam2 import positions
 from gis_engine.models.sam2.memory_bank import RECENT_POINTERS, Readout
 from gis_engine.models.sam2.positions import split_pairs
 from gis_engine.models.sam2.tokens import Selection, look_up, rows_needed, take, used_first
 from gis_engine.models.sam2.weights import Weights, chain, scaled, side_by_side
 from gis_engine.ops import neighborhood_attention
+from gis_engine.ops.branches import together
+from gis_engine.ops.fusion import fused
 
 _WIDTH, _MEMORY_WIDTH = 256, 64
 _SCALE = _WIDTH**-0.5
@@ -34,11 +37,11 @@ class Layer(nn.Module):
         self.output = Dense(*chain(cross.affine("v_proj"), cross.affine("o_proj")))
         self.mlp = FeedForward(norm3, weights.dense("linear1", "relu"), weights.dense("linear2"))
 
-    def self_attention(self, x: Tensor, rope: Tensor, bias: Tensor | None) -> Tensor:
-        """x `[K, R, 256]`, rope `[K, R, 2, 256]`, bias `[K, R]` -> `[K, R, 256]`."""
-        normed = self.norm1(x)
-        query, key = (rotate(half, rope) for half in self.own_query_key(normed).chunk(2, -1))
-        return self.own_output(attend(query, key, normed, bias=bias), x)
+    def ask(self, x: Tensor, rope: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+        """x `[K, R, 256]`, rope `[K, R, 2, 256]`, bias `[K, R]` -> x after self-attention, and its queries."""
+        normed, query, key = normed_and_rotated(self.norm1, self.own_query_key, x, rope)
+        x = self.own_output(attend(query, key, normed, 1, bias), x)
+        return x, normed_and_rotated(self.norm2, self.query, x, rope)[1]
 
     def feed_forward(self, x: Tensor, recalled: Tensor) -> Tensor:
         """x `[K, R, 256]`, the cross-attention's result `[K, R, 64]` -> `[K, R, 256]`."""
@@ -57,6 +60,18 @@ class MemoryAttentionLayers(nn.Module):
         self.norm = weights.norm("memory_attention.layer_norm")
         self.encode_age = weights.dense("temporal_positional_encoding_projection_layer")
         self.register_buffer("temporal_encodings", weights["memory_temporal_positional_encoding"].flatten(1))
+
+    def each_layer(self) -> list[Layer]:
+        return cast(list[Layer], list(self.layers))
+
+
+class Keys(NamedTuple):
+    """Each layer's keys for the neighbour's grid and for M further tokens. The layers share the values."""
+
+    neighbor: list[Tensor]  # [K, H, W, 256]
+    extra: list[Tensor]  # [K, M, 256]
+    extra_value: Tensor  # [K, M, 64]
+    extra_bias: Tensor  # [K, M]
 
 
 class _ExtraKeys(NamedTuple):
@@ -89,35 +104,51 @@ class MemoryAttention(nn.Module):
         for name, table in tables.items():
             self.register_buffer(name, table.contiguous())
 
-    def forward(self, embedding: Tensor, queries: Selection, memory: Readout) -> Tensor:
+    def forward(self, embedding: Tensor, queries: Selection, read: Callable[[], Readout]) -> Tensor:
         """The frame's embedding `[N, 256]` -> the rows of `queries`, `[K, R, 256]`."""
+        layers, rope, active = self.shared.each_layer(), queries.look_up(self.rope[:-1]), queries.selected()
+        bias = queries.key_bias(embedding.dtype)
+
+        def open_frame() -> tuple[Tensor, Tensor]:
+            # Until the memory is read, objects that run the same tokens do not differ.
+            alike = queries.distinct()
+            x = alike.look_up(embedding) + alike.look_up(self.query_encoding)
+            return layers[0].ask(x, rope if alike is queries else rope[:1], bias)
+
+        (x, query), (memory, keys) = together(open_frame, lambda: (memory := read(), self.keys(memory)))
         grid = memory.neighbor.shape[:3]
-        x = queries.look_up(embedding) + queries.look_up(self.query_encoding)
-        bias, active = queries.key_bias(x.dtype), queries.selected()
-        neighbor_encoding = self.memory_encoding + self.shared.temporal_encodings[memory.neighbor_time][:, None]
-        neighbor = memory.neighbor + neighbor_encoding.view(memory.neighbor.shape)
-        parts = zip(self._frame_keys(memory), self._pointer_keys(memory), strict=True)
-        extras = _ExtraKeys(*(torch.cat(part, 1) for part in parts))
-        extra = extras.value + extras.encoding
-        rope, extra_rope = queries.look_up(self.rope[:-1]), look_up(self.rope, extras.tokens)
-        neighbor_rope = self.rope[:-1].unflatten(0, grid[1:])
-        for layer in self.shared.layers:
-            assert isinstance(layer, Layer)
-            x = layer.self_attention(x, rope, bias)
-            query = rotate(layer.query(layer.norm2(x)), rope)
+        x = x.expand(grid[0], -1, -1)
+        for depth, layer in enumerate(layers):
+            if depth:
+                x, query = layer.ask(x, rope, bias)
             recalled = neighborhood_attention(
                 queries.spread(query).unflatten(1, grid[1:]),
-                rotate(layer.key(neighbor), neighbor_rope),
+                keys.neighbor[depth],
                 memory.neighbor,
                 window=self._window,
                 scale=1.0,
-                extra_key=rotate(layer.key(extra), extra_rope),
-                extra_value=extras.value,
-                extra_bias=extras.bias,
+                extra_key=keys.extra[depth],
+                extra_value=keys.extra_value,
+                extra_bias=keys.extra_bias,
                 active=None if active is None else active.view(grid),
             )
             x = layer.feed_forward(x, queries.gather(recalled.flatten(1, 2)))
         return self.shared.norm(x)
+
+    @fused("gis_engine.models.sam2.kernels.keys:keys")
+    def keys(self, memory: Readout) -> Keys:
+        neighbor_encoding = self.memory_encoding + self.shared.temporal_encodings[memory.neighbor_time][:, None]
+        neighbor = memory.neighbor + neighbor_encoding.view(memory.neighbor.shape)
+        parts = zip(self._frame_keys(memory), self._pointer_keys(memory), strict=True)
+        extras = _ExtraKeys(*(torch.cat(part, 1) for part in parts))
+        extra, extra_rope = extras.value + extras.encoding, look_up(self.rope, extras.tokens)
+        neighbor_rope, layers = self.rope[:-1].unflatten(0, neighbor.shape[1:3]), self.shared.each_layer()
+        return Keys(
+            [rotate(layer.key(neighbor), neighbor_rope) for layer in layers],
+            [rotate(layer.key(extra), extra_rope) for layer in layers],
+            extras.value,
+            extras.bias,
+        )
 
     def _frame_keys(self, memory: Readout) -> _ExtraKeys:
         value, tokens, time, bias = memory.value, memory.tokens, memory.time, memory.bias

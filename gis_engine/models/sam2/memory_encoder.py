@@ -6,13 +6,15 @@ from torch import Tensor, nn
 
 from gis_engine.masks.views import crop_box
 from gis_engine.models.layers import Dense, FeedForward
-from gis_engine.models.sam2.tokens import Selection
+from gis_engine.models.sam2.tokens import AllTokens, Selection
 from gis_engine.models.sam2.weights import Weights, scaled
+from gis_engine.ops.fusion import fused
 
 # A probability of 1 in 400, which moves the input by less than bf16 resolves.
 _NEGLIGIBLE = -6
 # SAM 2 was trained with probabilities spread from minus this to plus this.
-_MASK_SCALE = 10
+MASK_SCALE = 10
+NORM_EPS = 1e-6
 
 
 class NarrowDownsampler(nn.Module):
@@ -35,7 +37,7 @@ class NarrowDownsampler(nn.Module):
     def forward(self, planes: Tensor) -> Tensor:
         """`[K, C, H, W]` -> `[K, 4 C, H / 2, W / 2]`."""
         x = F.conv2d(planes, self.weight, self.bias, stride=2, padding=1).contiguous().float()
-        x = x * x.square().mean(1, keepdim=True).add_(1e-6).rsqrt_()
+        x = x * x.square().mean(1, keepdim=True).add_(NORM_EPS).rsqrt_()
         return F.gelu(x.mul_(self.gain).add_(self.shift).to(planes.dtype))
 
 
@@ -46,10 +48,12 @@ class FuserBlock(nn.Module):
         super().__init__()
         self.mix = weights.conv("depthwise_conv", stride=1, padding=3, groups=256)
         contract = Dense(*scaled(weights.affine("pointwise_conv2"), weights["scale"]))
-        self.mlp = FeedForward(weights.norm("layer_norm", 1e-6), weights.dense("pointwise_conv1", "gelu"), contract)
+        self.mlp = FeedForward(weights.norm("layer_norm", NORM_EPS), weights.dense("pointwise_conv1", "gelu"), contract)
 
     def forward(self, x: Tensor, rows: Selection) -> Tensor:
         """`[K, H, W, 256]` -> the same. A token that `rows` leaves out takes its proxy's update."""
+        if isinstance(rows, AllTokens):
+            return self.mlp(self.mix(x), x)
         return rows.spread(self.mlp(rows.gather(self.mix(x).flatten(1, 2)), None)).view(x.shape).add_(x)
 
 
@@ -64,7 +68,7 @@ class MemoryEncoder(nn.Module):
         self.narrow = nn.Sequential(NarrowDownsampler(shrink / 0), NarrowDownsampler(shrink / 1))
         self.wide = nn.Sequential()
         for layer in (shrink / 2, shrink / 3):
-            self.wide.extend([layer.conv("conv", stride=2, padding=1), layer.norm("layer_norm", 1e-6), nn.GELU()])
+            self.wide.extend([layer.conv("conv", stride=2, padding=1), layer.norm("layer_norm", NORM_EPS), nn.GELU()])
         self.from_mask = weights.dense("mask_downsampler.final_conv")
         self.from_frame = weights.dense("feature_projection")
         self.fuser = nn.ModuleList(FuserBlock(weights / "memory_fuser.layers" / i) for i in range(2))
@@ -73,9 +77,10 @@ class MemoryEncoder(nn.Module):
 
     def embed(self, probability: Tensor) -> Tensor:
         """`[K, 16 H, 16 W]` -> `[K, H, W, 256]`."""
-        planes = self.narrow((2 * _MASK_SCALE * probability - _MASK_SCALE).to(self.occlusion_embedding.dtype)[:, None])
+        planes = self.narrow((2 * MASK_SCALE * probability - MASK_SCALE).to(self.occlusion_embedding.dtype)[:, None])
         return self.from_mask(self.wide(planes.permute(0, 2, 3, 1).contiguous()))
 
+    @fused("gis_engine.models.sam2.kernels.memory_encoder:embed_logits", slack=5)
     def embed_logits(self, logits: Tensor) -> Tensor:
         """`[K, 4 H, 4 W]` -> `[K, H, W, 256]`."""
         return self.embed(F.interpolate(logits[:, None], scale_factor=4, mode="bilinear").sigmoid_()[:, 0])
@@ -101,7 +106,7 @@ class MemoryEncoder(nn.Module):
         for block in self.fuser:
             x = block(x, rows)
         memory = self.project(x)
-        return torch.addcmul(memory, (~present).to(memory.dtype)[:, None, None, None], self.occlusion_embedding)
+        return torch.where(present[:, None, None, None], memory, memory + self.occlusion_embedding)
 
 
 def _token_span(span: slice, tokens: int) -> tuple[int, int]:

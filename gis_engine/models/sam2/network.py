@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from gis_engine.models.sam2 import positions
-from gis_engine.models.sam2.decoder import Decoded, MaskDecoder
+from gis_engine.models.sam2.decoder import MaskDecoder
 from gis_engine.models.sam2.encoder import EncoderLayers
 from gis_engine.models.sam2.memory_attention import MemoryAttentionLayers
 from gis_engine.models.sam2.memory_bank import MemoryPolicy
 from gis_engine.models.sam2.memory_encoder import MemoryEncoder
 from gis_engine.models.sam2.prompt_encoder import PromptEncoder
 from gis_engine.models.sam2.settings import Settings
-from gis_engine.models.sam2.tokens import AllTokens, take
+from gis_engine.models.sam2.tokens import AllTokens
 from gis_engine.models.sam2.variants import HieraConfig
 from gis_engine.models.sam2.weights import Weights
 
@@ -26,19 +26,13 @@ class Network(nn.Module):
         super().__init__()
         self.encoder = EncoderLayers(weights, encoder)
         self.prompts = PromptEncoder(weights / "prompt_encoder")
-        self.decoder = MaskDecoder(weights / "mask_decoder")
+        self.decoder = MaskDecoder(weights / "mask_decoder", weights.head("object_pointer_proj"))
         self.memory_attention = MemoryAttentionLayers(weights)
         self.memory_encoder = MemoryEncoder(weights)
         self.shrink_mask = weights.conv("mask_downsample", stride=4)
-        self.to_pointer = weights.head("object_pointer_proj")
         self.register_buffer("directions", weights["shared_image_embedding.positional_embedding"])
         self.register_buffer("no_memory", weights["no_memory_embedding"].flatten())
         self.register_buffer("absent_pointer", weights["no_object_pointer"].flatten())
-
-    def pointer(self, decoded: Decoded, choice: Tensor, present: Tensor) -> Tensor:
-        """The object pointer `[K, 256]`, a summary of the chosen candidate `[K, 1]`; present is bool `[K]`."""
-        pointer = self.to_pointer(take(decoded.mask_tokens, choice)[:, 0])
-        return torch.where(present[:, None], pointer, self.absent_pointer)
 
 
 class Grid(nn.Module):

@@ -1,13 +1,17 @@
 """Which tokens run in a step: on a CPU those near the objects, and on a GPU all of them."""
 
 from collections.abc import Callable
+from functools import cache
 
 from torch import Tensor
 
 from gis_engine.models.base import Prediction
-from gis_engine.models.sam2.tokens import AllTokens, Selection, TokenSelector, dilate, occupied_tokens, rows_needed
+from gis_engine.models.sam2.tokens import AllTokens, Selection, TokenSelector, dilate, inside_tokens, rows_needed
 
 Step = Callable[[Selection], Prediction]
+
+# Kept for good, since a graph that reads them may outlive any one video.
+_all_tokens = cache(AllTokens.of)
 
 
 class DenseQueries:
@@ -15,11 +19,11 @@ class DenseQueries:
 
     def predict(self, step: Step, occupied: Tensor) -> Prediction:
         """Run a step, for objects that occupied the tokens bool `[K, H, W]` in the frame before."""
-        return step(AllTokens.of(len(occupied), occupied[0].numel(), occupied.device))
+        return step(_all_tokens(len(occupied), occupied[0].numel(), occupied.device))
 
     def for_memory(self, logits: Tensor) -> Selection:
         """The tokens that the memory encoder runs on, given the logits `[K, 4 H, 4 W]`."""
-        return AllTokens.of(len(logits), logits[0].numel() // 16, logits.device)
+        return _all_tokens(len(logits), logits[0].numel() // 16, logits.device)
 
 
 class SparseQueries(DenseQueries):
@@ -32,7 +36,7 @@ class SparseQueries(DenseQueries):
         # An object that is away could come back anywhere.
         chosen = dilate(occupied, self._margin) | ~occupied.any((1, 2), keepdim=True)
         prediction = step(self._select(chosen))
-        found = occupied_tokens(prediction.logits > 0, 4)
+        found = inside_tokens(prediction.logits)
         if (found & ~chosen).any():
             # The object has outrun the margin, and a proxy drew it only roughly there.
             return step(self._select(chosen | dilate(found, self._margin)))
@@ -40,7 +44,7 @@ class SparseQueries(DenseQueries):
 
     def for_memory(self, logits: Tensor) -> Selection:
         # The mask is known by now, so a narrower margin does.
-        return self._select(dilate(occupied_tokens(logits > 0, 4), self._margin - 1))
+        return self._select(dilate(inside_tokens(logits), self._margin - 1))
 
     def _select(self, chosen: Tensor) -> Selection:
         selection = self._selector.forward(chosen)

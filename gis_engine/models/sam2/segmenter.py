@@ -26,7 +26,7 @@ class Sam2Segmenter:
     """See `Segmenter`. A frame's memory and the tracking state are both a `MemoryBank`."""
 
     def __init__(self, settings: Settings, stages: Stages, runtime: Runtime, size: Size) -> None:
-        self._settings, self._stages, self._runtime, self._size = settings, stages, runtime, size
+        self._settings, self._stages, self._runtime = settings, stages, runtime
         self._picture = settings.picture_size(size)
         height, width = (side // TOKEN_PIXELS for side in self._picture)
         margin = None if runtime.static_shapes else settings.query_margin
@@ -35,11 +35,21 @@ class Sam2Segmenter:
         self.corrector = Corrector(runtime, stages)
         self.plane, self.least_weight = Plane((4 * height, 4 * width)), settings.least_weight
 
-    def prepare(self, frame: np.ndarray) -> np.ndarray:
-        return resize(frame, self._picture)
+    def prepare(self, frame: np.ndarray) -> Tensor:
+        return self._runtime.pin(resize(frame, self._picture)[None])
 
-    def encode(self, image: np.ndarray) -> Features:
-        return self._stages("encode")(self._runtime.upload(image[None]))
+    def encode(self, image: Tensor) -> Features:
+        return self._stages("encode")(self._runtime.upload(image))
+
+    def encode_many(self, images: Sequence[Tensor]) -> list[Features]:
+        if 3 * len(images) < (batch := self._runtime.encode_batch) or len(images) < 2:
+            return [self.encode(image) for image in images]
+        # A batch is filled up, since each size would need a graph of its own.
+        uploaded = [self._runtime.upload(image) for image in images]
+        features = self._stages("encode")(torch.cat(uploaded + uploaded[:1] * (batch - len(images))))
+        # Copies, so that dropping a frame from the cache frees its memory.
+        apart = (torch.split_with_sizes_copy(tensor, [1] * batch) for tensor in features)
+        return [Features(*frame) for frame in zip(*apart, strict=True)][: len(images)]
 
     def annotate(self, frame: AnnotationInput) -> Annotation:
         labels = annotate(frame, self.looks(frame), self.corrector)

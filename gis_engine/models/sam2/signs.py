@@ -11,11 +11,14 @@ from torch import Tensor
 
 from gis_engine.models.sam2.memory_bank import CONDITIONING_SLOTS, NEVER, ConditioningFrames, Entry, MemoryBank
 from gis_engine.models.sam2.tokens import BLOCK, Selection, dilate
+from gis_engine.ops.fusion import fused
 
 # Logits beyond this count as sure. Otherwise the whole background would add up to a doubt.
-_SURE_LOGIT = 6
+SURE_LOGIT = 6
 # A mask that moves more tokens than this in one frame has jumped.
-_JUMP_TOKENS = 4
+JUMP_TOKENS = 4
+# The weight of other tokens in a mean over the object, so that with no object it is the plain mean.
+OFF_OBJECT = 1e-6
 
 
 class Signs(NamedTuple):
@@ -31,6 +34,7 @@ class Signs(NamedTuple):
     map: Tensor  # [K, H, W] the reliability map
 
 
+@fused("gis_engine.models.sam2.kernels.signs:describe")
 def describe(embedding: Tensor, kept: Selection, height: int) -> tuple[Tensor, Tensor]:
     """From a frame's embedding `[N, 256]`, two kinds of unit vector.
 
@@ -43,6 +47,7 @@ def describe(embedding: Tensor, kept: Selection, height: int) -> tuple[Tensor, T
     return F.normalize(kept.look_up(centred), dim=-1), thumbnail.repeat(kept.tokens.shape[0], 1)
 
 
+@fused("gis_engine.models.sam2.kernels.signs:measure", floor=0.5)
 def measure(logits: Tensor, entry: Entry, bank: MemoryBank, static_shapes: bool) -> Signs:
     """logits `[K, 4 H, 4 W]`, their entry, and the bank from before the frame."""
     occupied, distances = entry.occupied.flatten(1), _distances(entry.keys, bank.conditioning, static_shapes)
@@ -51,14 +56,14 @@ def measure(logits: Tensor, entry: Entry, bank: MemoryBank, static_shapes: bool)
     # Doubt along the edge is only blur. Elsewhere it is a part that may be missing or wrong.
     mask, magnitude = logits > 0, logits.abs()
     edge = dilate(mask, 1) & dilate(~mask, 1)
-    doubt = (magnitude / -2).sigmoid() * (magnitude < _SURE_LOGIT)
+    doubt = (magnitude / -2).sigmoid() * (magnitude < SURE_LOGIT)
     certainty = 1 - 2 * F.avg_pool2d(doubt[:, None], 4)[:, 0]
     return Signs(
         area=mask.float().mean((1, 2)),
         transfer=(transfer.mean(1) + _object_mean(transfer, occupied)) / 2,
         misfit=_object_mean(distances, occupied.gather(1, entry.kept.tokens)[:, None]),
         stray_doubt=(doubt * ~edge).sum((1, 2)) / (edge.sum((1, 2)) + 1),
-        stayed=_object_mean(dilate(bank.recent.occupied, _JUMP_TOKENS).flatten(1), occupied),
+        stayed=_object_mean(dilate(bank.recent.occupied, JUMP_TOKENS).flatten(1), occupied),
         likeness=(bank.recent.thumbnail * entry.thumbnail).sum(1),
         map=transfer.view(certainty.shape) * certainty,
     )
@@ -74,6 +79,6 @@ def _distances(keys: Tensor, conditioning: ConditioningFrames, static_shapes: bo
 
 
 def _object_mean(values: Tensor, on_object: Tensor) -> Tensor:
-    """values `[K, ..., S]`, bool on_object broadcast to them -> `[K, ...]`; the plain mean for no object."""
-    weights = on_object.float() + 1e-6
+    """values `[K, ..., S]`, bool on_object broadcast to them -> `[K, ...]`."""
+    weights = on_object.float() + OFF_OBJECT
     return (values * weights).sum(-1) / weights.sum(-1)

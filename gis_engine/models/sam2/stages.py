@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gis_engine.models.base import Prediction, Reliability
 from gis_engine.models.sam2 import signs
-from gis_engine.models.sam2.decoder import Decoded, DecoderOutputs
+from gis_engine.models.sam2.decoder import DecoderOutputs, choose
 from gis_engine.models.sam2.encoder import Features
 from gis_engine.models.sam2.memory_attention import MemoryAttention
 from gis_engine.models.sam2.memory_bank import Entry, MemoryBank, RecentFrames
@@ -16,7 +16,8 @@ from gis_engine.models.sam2.network import Grid, Network
 from gis_engine.models.sam2.positions import fourier_encoding
 from gis_engine.models.sam2.reliability import move_on
 from gis_engine.models.sam2.settings import TOKEN_PIXELS
-from gis_engine.models.sam2.tokens import Selection, occupied_tokens, take
+from gis_engine.models.sam2.tokens import Selection, inside_tokens, occupied_tokens
+from gis_engine.ops.branches import together
 
 # SAM 2's logit for every pixel of an object that is out of view.
 _ABSENT_LOGIT = -1024.0
@@ -31,10 +32,6 @@ class Stage(nn.Module):
         kept = self.grid.memory.prune(occupied)
         keys, thumbnail = signs.describe(features.embedding[0], kept, self.grid.height)
         return Entry(memory, occupied, kept, keys, thumbnail, pointer)
-
-
-def _best_of_three(decoded: Decoded) -> Tensor:
-    return decoded.predicted_iou[:, 1:].argmax(1, keepdim=True) + 1
 
 
 class Decode(Stage):
@@ -64,7 +61,9 @@ class Condition(Stage):
         probability = mask.to(features.embedding.dtype)
         image = features.embedding + network.prompts.mask(network.shrink_mask(probability[..., None])[..., 0])
         decoded = network.decoder(image, self.grid.fourier, network.prompts.no_points(objects))
-        pointer = network.pointer(decoded, _best_of_three(decoded), present & (decoded.object_score > 0))
+        pointer = torch.where(
+            present[:, None], choose(decoded, network.absent_pointer)[1].pointer, network.absent_pointer
+        )
         embedded = network.memory_encoder.embed(probability)
         memory = network.memory_encoder(features.embedding[0], embedded, present, self.grid.all_tokens(objects))
         return self.grid.memory.start(self._entry(features, memory, occupied, pointer))
@@ -79,19 +78,16 @@ class Step(Stage):
     def forward(self, bank: MemoryBank, features: Features, queries: Selection) -> Prediction:
         """Only the tokens of `queries` run."""
         network, grid = self.network, self.grid
-        image = self.attention(features.embedding[0], queries, grid.memory.read(bank))
+        image = self.attention(features.embedding[0], queries, lambda: grid.memory.read(bank))
         decoded = network.decoder(
             image + network.prompts.no_mask,
             queries.look_up(grid.fourier),
             network.prompts.no_points(image.shape[0]),
             queries.key_bias(image.dtype),
         )
-        choice, present = _best_of_three(decoded), decoded.object_score > 0
-        hyperweights = take(decoded.hyperweights, choice)
+        hyperweights, outputs = choose(decoded, network.absent_pointer)
         logits = network.decoder.upscale(decoded.image, features, hyperweights, grid.height, queries)[:, 0]
-        predicted_iou = decoded.predicted_iou.gather(1, choice)[:, 0]
-        outputs = DecoderOutputs(network.pointer(decoded, choice, present), predicted_iou, decoded.object_score)
-        return Prediction(torch.where(present[:, None, None], logits, _ABSENT_LOGIT), outputs)
+        return Prediction(logits.masked_fill_(outputs.object_score[:, None, None] <= 0, _ABSENT_LOGIT), outputs)
 
 
 class Remember(Stage):
@@ -106,8 +102,15 @@ class Remember(Stage):
     ) -> tuple[RecentFrames, Reliability]:
         """logits `[K, 4 H, 4 W]`."""
         encoder = self.network.memory_encoder
-        embedded = encoder.embed_cropped(logits) if self._crops else encoder.embed_logits(logits)
-        memory = encoder(features.embedding[0], embedded, outputs.object_score > 0, queries)
-        entry = self._entry(features, memory, occupied_tokens(logits > 0, 4), outputs.pointer)
-        measured = signs.measure(logits, entry, bank, self._static_shapes)
-        return move_on(self.grid.memory, bank, entry, measured, outputs)
+
+        def encode() -> Tensor:
+            embedded = encoder.embed_cropped(logits) if self._crops else encoder.embed_logits(logits)
+            return encoder(features.embedding[0], embedded, outputs.object_score > 0, queries)
+
+        def measure() -> tuple[Entry, signs.Signs]:
+            # The neighbour holds the place of the memory, which no sign depends on.
+            entry = self._entry(features, bank.recent.neighbor, inside_tokens(logits), outputs.pointer)
+            return entry, signs.measure(logits, entry, bank, self._static_shapes)
+
+        memory, (entry, measured) = together(encode, measure)
+        return move_on(self.grid.memory, bank, entry._replace(memory=memory), measured, outputs)

@@ -6,11 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from gis_engine.ops.fusion import fused
+
 BLOCK = 4
 # Row counts are rounded up to this, since the CPU's matrix library compiles code for each new shape.
 _ROW_BUCKET = 32
 # A token's depth in its object is the object's share of a square this wide around it.
-_DEPTH_SQUARE = 5
+DEPTH_SQUARE = 5
 # Enough to tell any two such shares apart.
 _DEPTH_LEVELS = 1000
 
@@ -36,6 +38,10 @@ class Selection(NamedTuple):
     def first(self, rows: int) -> "Selection":
         """Without the padding beyond that many rows."""
         return Selection(self.tokens[:, :rows], self.bias[:, :rows], self.row_of)
+
+    def distinct(self) -> "Selection":
+        """Just one object's rows, if all have the same. `spread` then repeats a result for all."""
+        return self
 
     def look_up(self, table: Tensor) -> Tensor:
         """`[N, ...]`, shared by all objects -> `[K, R, ...]`."""
@@ -65,7 +71,10 @@ class AllTokens(Selection):
     @classmethod
     def of(cls, objects: int, count: int, device: torch.device) -> "AllTokens":
         tokens = torch.arange(count, device=device).expand(objects, -1)
-        return cls(tokens, torch.zeros_like(tokens, dtype=torch.float32), tokens)
+        return cls(tokens, torch.zeros(count, dtype=torch.float32, device=device).expand(objects, -1), tokens)
+
+    def distinct(self) -> Selection:
+        return AllTokens(*(each[:1] for each in self))
 
     def look_up(self, table: Tensor) -> Tensor:
         return table.expand(self.tokens.shape[0], *table.shape)
@@ -74,7 +83,7 @@ class AllTokens(Selection):
         return grid
 
     def spread(self, rows: Tensor) -> Tensor:
-        return rows
+        return rows.expand(self.tokens.shape[0], *rows.shape[1:])
 
     def key_bias(self, dtype: torch.dtype) -> None:
         return None
@@ -102,6 +111,12 @@ def occupied_tokens(mask: Tensor, scale: int) -> Tensor:
         # TensorRT's compiler fails on the two reductions when their result is also an output.
         return F.max_pool2d(mask[:, None].float(), scale)[:, 0] > 0
     return mask.unflatten(1, (-1, scale)).any(2).unflatten(2, (-1, scale)).any(3)
+
+
+@fused("gis_engine.models.sam2.kernels.tokens:inside_tokens")
+def inside_tokens(logits: Tensor) -> Tensor:
+    """The tokens in which any of the logits `[K, 4 H, 4 W]` is above 0: bool `[K, H, W]`."""
+    return occupied_tokens(logits > 0, 4)
 
 
 def dilate(mask: Tensor, margin: int) -> Tensor:
@@ -145,11 +160,12 @@ class TokenSelector(nn.Module):
         tokens = used_first(used)
         return Selection(tokens, counts.gather(1, tokens).log(), torch.where(chosen, rows, proxy_rows))
 
+    @fused("gis_engine.models.sam2.kernels.tokens:around")
     def around(self, occupied: Tensor, margin: int, rows: int) -> Selection:
         """That many rows, for the tokens within `margin` of bool `[K, H, W]` and for proxies."""
         near = dilate(occupied, margin).flatten(1)
         # Of an object too large to keep whole, the inside goes first.
-        depth = F.avg_pool2d(occupied[:, None].float(), _DEPTH_SQUARE, 1, _DEPTH_SQUARE // 2, count_include_pad=False)
+        depth = F.avg_pool2d(occupied[:, None].float(), DEPTH_SQUARE, 1, DEPTH_SQUARE // 2, count_include_pad=False)
         # Ranks are distinct whole numbers, so that no runtime has a tie to break.
         index = torch.arange(near.shape[1], device=near.device)
         rank = torch.where(near, (_DEPTH_LEVELS * depth.flatten(1)).round(), _DEPTH_LEVELS + 1.0) * len(index) + index

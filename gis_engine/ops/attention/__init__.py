@@ -87,7 +87,7 @@ def _sample(
     grids = [sampler.normal(*SAMPLE_GRID, size) for size in (channels, channels, depth)]
     extra: list[Tensor | None] = [None, None, None]
     if extras:
-        slots = (SAMPLE_GRID[0], 150)
+        slots = (SAMPLE_GRID[0], 450)  # enough that a large GPU deals them out to several blocks
         bias = sampler.normal(*slots).float()
         bias[0, 10:140] = -math.inf
         extra = [sampler.normal(*slots, channels), sampler.normal(*slots, depth), bias]

@@ -13,14 +13,17 @@ from torch import Tensor
 from gis_engine.ops import gpu
 from gis_engine.ops.attention.call import AttentionCall
 from gis_engine.ops.attention.plan import LaunchPlan
+from gis_engine.ops.merging import merge_splits
 from gis_engine.ops.triton_parts import (
     CENTERS,
     LOG2_E,
     add_values,
     advance_softmax,
+    await_inputs,
     block_sizes,
     count_halo_steps,
     in_window,
+    launch,
     load_rows,
     locate_halo,
     locate_tile,
@@ -30,17 +33,18 @@ from gis_engine.ops.triton_parts import (
 )
 
 BLOCKS_PER_MULTIPROCESSOR = 1
-MERGED_TOKENS, MERGED_DEPTH = 8, 32
 
 
 def run(result: Tensor, *arguments: Any) -> None:
     plan = LaunchPlan(BLOCKS_PER_MULTIPROCESSOR, AttentionCall(*arguments))
-    batch, height, width, depth = result.shape
+    _, height, width, depth = result.shape
     sizes = block_sizes(plan.grid, depth)
     depth_blocks = gpu.count_blocks(depth, sizes["DEPTH_BLOCK"])
 
     def attend(centers: Any, others: Any, out: Tensor | None, active: Tensor | None, spread: bool) -> None:
-        _attend[gpu.count_tiles(result), plan.splits, 1 if out is None else depth_blocks](
+        launch(
+            _attend,
+            [gpu.count_tiles(result), plan.splits, 1 if out is None else depth_blocks],
             *centers,
             *others,
             *plan.value,
@@ -63,18 +67,8 @@ def run(result: Tensor, *arguments: Any) -> None:
         attend(plan.key, plan.query, None, None, spread=False)
     out = result if plan.partials is None else plan.partials
     attend(plan.query, plan.key, out, plan.active, spread=plan.normalize_keys)
-    if plan.partials is not None:
-        _merge[gpu.count_blocks(batch * height * width, MERGED_TOKENS), gpu.count_blocks(depth, MERGED_DEPTH)](
-            plan.partials,
-            plan.log_totals,
-            result,
-            batch,
-            height * width,
-            plan.splits,
-            DEPTH=depth,
-            DEPTH_BLOCK=MERGED_DEPTH,
-            TOKENS=MERGED_TOKENS,
-        )
+    if plan.partials is not None and plan.log_totals is not None:
+        merge_splits(plan.partials, plan.log_totals, result)
 
 
 @triton.jit(do_not_specialize=["height", "width", "extras"])
@@ -109,7 +103,9 @@ def _attend(
     DEPTH: tl.constexpr,
     DEPTH_BLOCK: tl.constexpr,
     OTHERS: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
+    await_inputs(EARLY)
     image, top, left, y, x, present = locate_tile(height, width)
     split, splits, first = tl.program_id(1), tl.num_programs(1), tl.program_id(2) * DEPTH_BLOCK
     token, tokens = y * width + x, height * width
@@ -162,31 +158,3 @@ def _attend(
             tl.store(log_totals + place, peak + tl.log2(total), present & (first == 0))
     if out is not None:
         store_rows(out + place * DEPTH, present, first, tl.where(wanted[:, None], sums, 0.0), DEPTH)
-
-
-@triton.jit(do_not_specialize=["batch", "tokens", "splits"])
-def _merge(
-    partials: tl.tensor,
-    log_totals: tl.tensor,
-    result: tl.tensor,
-    batch: int,
-    tokens: int,
-    splits: int,
-    DEPTH: tl.constexpr,
-    DEPTH_BLOCK: tl.constexpr,
-    TOKENS: tl.constexpr,
-) -> None:
-    """The splits' results are themselves weighted by a softmax, of their log totals."""
-    row = tl.program_id(0).to(tl.int64) * TOKENS + tl.arange(0, TOKENS)
-    image, first = row // tokens, tl.program_id(1) * DEPTH_BLOCK
-    present = image < batch
-    peak = tl.full((TOKENS,), float("-inf"), tl.float32)
-    total = tl.zeros((TOKENS,), tl.float32)
-    sums = tl.zeros((TOKENS, DEPTH_BLOCK), tl.float32)
-    for split in tl.range(splits, num_stages=3):
-        place = (image * splits + split) * tokens + row % tokens
-        logits = tl.load(log_totals + place, present, other=0.0)[:, None]
-        weights, decay, peak, total = advance_softmax(logits, peak, total)
-        part = load_rows(partials + place * DEPTH, present, first, DEPTH, DEPTH_BLOCK)
-        sums = sums * decay[:, None] + weights * part
-    store_rows(result + row * DEPTH, present, first, sums / tl.where(total == 0, 1.0, total)[:, None], DEPTH)
