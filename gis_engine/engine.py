@@ -14,7 +14,7 @@ from gis_engine.io.video import VideoLike, open_video
 from gis_engine.models.spec import ModelSpec, Settings, WeightsPath
 from gis_engine.models.table import find_model
 from gis_engine.prompts import Prompt, Size
-from gis_engine.runtimes.devices import choose_device, prefer_int8
+from gis_engine.runtimes.devices import choose_device, default_cache_bytes, prefer_int8
 from gis_engine.runtimes.loaded_model import from_checkpoint, from_export
 from gis_engine.runtimes.manifest import read_export
 from gis_engine.runtimes.onnx_runtime import OnnxRuntime
@@ -40,7 +40,8 @@ class Engine:
         precision: `fp32`, `fp16`, `bf16`, `int8` (on x86 CPUs), or `auto` for the fastest that suits the
             hardware and the model. An export runs in its own.
         provider: for the `onnx` runtime: `cpu`, `cuda`, `tensorrt`, or `auto` for the device's.
-        cache_bytes: how much of the device's memory each session may fill with encoded frames.
+        cache_bytes: how much of the device's memory each session may fill with encoded frames. By default it is
+            1.25 GiB, or on a GPU with memory of its own a quarter of what is free when the session opens.
     """
 
     def __init__(
@@ -53,16 +54,18 @@ class Engine:
         *,
         precision: str = "auto",
         provider: str = "auto",
-        cache_bytes: int = 1280 << 20,
+        cache_bytes: int | None = None,
     ) -> None:
         spec = find_model(model)
         settings = spec.settings(quality)
         check_choice("runtime", runtime, ["torch", "onnx", "tensorrt"])
         if provider != "auto" and runtime != "onnx":
             raise InputError(f'a provider goes with runtime="onnx", not {runtime!r}')
-        if not isinstance(cache_bytes, int | float | np.integer) or not 0 <= cache_bytes < np.inf:
+        if cache_bytes is not None and not (
+            isinstance(cache_bytes, int | float | np.integer) and 0 <= cache_bytes < np.inf
+        ):
             raise InputError(f"cache_bytes must be a number of bytes, 0 or more, not {cache_bytes!r}")
-        self._cache_bytes = int(cache_bytes)
+        self._asked_cache_bytes = cache_bytes
         if runtime == "torch":
             precision = prefer_int8(precision, choose_device(device)) if spec.int8_by_default else precision
             eager = TorchRuntime(device, precision)
@@ -100,14 +103,14 @@ class Engine:
         """
         opened = open_video(video, frames=FrameSlice.of(start, stop, step))
         self._model.load_stages(opened.size)
-        return Session(opened, self._pipeline(opened.size), self._cache_bytes)
+        return Session(opened, self._pipeline(opened.size), self._cache_bytes())
 
     def resume(self, path: str | os.PathLike[str], video: VideoLike | None = None) -> Session:
         """Go on with work that `Session.save` wrote, with any model or quality.
 
         Pass `video` if it has moved, or was given as arrays. The frames that were chosen from it are chosen again.
         """
-        return Session.resume(path, video, self._pipeline, self._cache_bytes)
+        return Session.resume(path, video, self._pipeline, self._cache_bytes())
 
     def encode(self, frame: np.ndarray) -> EncodedFrame:
         """Encode an RGB uint8 frame once, for any number of trackers to start from or step to."""
@@ -118,6 +121,9 @@ class Engine:
         """Start following the objects of a label map `[height, width]`, or of a list of prompts."""
         picture = picture_of(first_frame, "the first frame")
         return Tracker(self._pipeline(Size(*picture.shape[:2])), first_frame, first_labels)
+
+    def _cache_bytes(self) -> int:
+        return default_cache_bytes(self.device) if self._asked_cache_bytes is None else int(self._asked_cache_bytes)
 
     def _pipeline(self, size: Size) -> Pipeline:
         return Pipeline(self._model, self._model.segmenter(size))

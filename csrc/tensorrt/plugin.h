@@ -67,7 +67,7 @@ struct Described {
 template <typename Operation>
 class Plugin final : public IPluginV3, public IPluginV3OneCore, public IPluginV3OneBuild, public IPluginV3OneRuntime {
  public:
-  explicit Plugin(const Operation& operation) : described_(operation) {}
+  explicit Plugin(const Operation& operation, int32_t count = 0) : described_(operation), count_(count) {}
 
   IPluginCapability* getCapabilityInterface(PluginCapabilityType type) noexcept override {
     if (type == PluginCapabilityType::kBUILD) return static_cast<IPluginV3OneBuild*>(this);
@@ -75,7 +75,7 @@ class Plugin final : public IPluginV3, public IPluginV3OneCore, public IPluginV3
     return static_cast<IPluginV3OneCore*>(this);
   }
 
-  IPluginV3* clone() noexcept override { return new (std::nothrow) Plugin(described_.operation); }
+  IPluginV3* clone() noexcept override { return new (std::nothrow) Plugin(described_.operation, count_); }
   IPluginV3* attachToContext(IPluginResourceContext*) noexcept override { return clone(); }
   const char* getPluginName() const noexcept override { return Operation::kName; }
   const char* getPluginVersion() const noexcept override { return kVersion; }
@@ -83,8 +83,9 @@ class Plugin final : public IPluginV3, public IPluginV3OneCore, public IPluginV3
   const PluginFieldCollection* getFieldsToSerialize() noexcept override { return &described_.collection; }
   int32_t getNbOutputs() const noexcept override { return 1; }
 
-  int32_t configurePlugin(const DynamicPluginTensorDesc*, int32_t, const DynamicPluginTensorDesc*,
+  int32_t configurePlugin(const DynamicPluginTensorDesc*, int32_t count, const DynamicPluginTensorDesc*,
                           int32_t) noexcept override {
+    count_ = count;
     return 0;
   }
 
@@ -121,6 +122,7 @@ class Plugin final : public IPluginV3, public IPluginV3OneCore, public IPluginV3
 
   int32_t enqueue(const PluginTensorDesc* inputs, const PluginTensorDesc*, const void* const* data,
                   void* const* outputs, void* workspace, cudaStream_t stream) noexcept override {
+    if (count_ == 0) return fail("it was run before it was given its inputs' shapes");
     const char* problem = described_.operation.launch(inputs, count_, data, outputs[0], workspace, stream);
     return problem ? fail(problem) : 0;
   }
@@ -132,7 +134,7 @@ class Plugin final : public IPluginV3, public IPluginV3OneCore, public IPluginV3
   }
 
   Described<Operation> described_;
-  int32_t count_ = 0;  // of the inputs; TensorRT calls onShapeChange before the first enqueue
+  int32_t count_ = 0;  // of the inputs, which enqueue is not told
 };
 
 template <typename Operation>

@@ -224,7 +224,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int = 1, bias: Tens
 def attend_with_shared(
     query: Tensor, key: Tensor, value: Tensor, heads: int, shared: tuple[Tensor, Tensor, Tensor]
 ) -> Tensor:
-    """`attend` on G groups of B. Each group also sees its `shared` keys and values `[G, S, C]`, under a bias `[B, S]`."""
+    """`attend` on G groups of B. Each also sees its `shared` keys and values `[G, S, C]`, under a bias `[B, S]`."""
     groups = zip(*(x.chunk(len(shared[0])) for x in (query, key, value)), *shared[:2], strict=True)
     attended = [_attend_in_group(q, k, v, heads, (far_k, far_v, shared[2])) for q, k, v, far_k, far_v in groups]
     return joined(attended)

@@ -29,11 +29,20 @@ def choose(operation: "Operation", arguments: Sequence[Any], named: str | None) 
     if named is None:
         candidates = ["triton", "cuda", "portable"] if _on_gpu(arguments[0].device) else ["cpu", "portable"]
         named = next(backend for backend in candidates if not refusal(operation, backend, arguments))
+        if named == "portable" and arguments[0].is_cuda and arguments[0].dtype != torch.float64:
+            _warn_of_last_resort(arguments[0].device, arguments[0].dtype)
     elif named not in BACKENDS:
         raise InputError(f"backend must be one of {', '.join(BACKENDS)}, not {named!r}")
     elif reason := refusal(operation, named, arguments):
         raise BackendError(f"{operation.name} cannot use the {named} back end: {reason}")
     return kernel(operation, named)
+
+
+@cache
+def _warn_of_last_resort(device: torch.device, dtype: torch.dtype) -> None:
+    """For a machine that has neither kind of kernel. One that fails its self-check has warned already."""
+    if (triton := triton_refusal(device, dtype)) and (cuda := _cuda_refusal(device)):
+        self_check.warn(f"{device} will use the slower portable back end", f"{triton}; and as for CUDA, {cuda}")
 
 
 def refusal(operation: "Operation", backend: str, arguments: Sequence[Any]) -> str | None:

@@ -44,7 +44,7 @@ class Graphs:
         self.device = device
         self._stream, self._side = own_stream(device, self), own_stream(device, self)
         self._pool = torch.cuda.graph_pool_handle()
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._last_caller: torch.cuda.Stream | None = None
         self._made: dict[Hashable, Any] = {}
         # Failed ones too: destroying a graph frees the cuBLAS workspace that the others use.
@@ -67,7 +67,7 @@ class Graphs:
     @contextmanager
     def turn(self) -> Iterator[None]:
         """The lock orders the callers' threads, and the wait orders their streams."""
-        with self._lock, torch.cuda.device(self.device):
+        with self.lock, torch.cuda.device(self.device):
             if (caller := torch.cuda.current_stream(self.device)) != self._last_caller:
                 if self._last_caller is not None:
                     caller.wait_stream(self._last_caller)

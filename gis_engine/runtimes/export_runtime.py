@@ -19,6 +19,7 @@ from gis_engine.models.base import LoadedStage
 from gis_engine.runtimes.base import DeviceRuntime
 from gis_engine.runtimes.cuda_streams import own_stream
 from gis_engine.runtimes.devices import PRECISIONS
+from gis_engine.runtimes.layout import ALIGNMENT
 from gis_engine.runtimes.manifest import EXPORT_AGAIN, FILE_NAME, Manifest, named_lengths
 from gis_engine.tensor_trees import flatten, rebuild
 
@@ -36,24 +37,24 @@ class ExportRuntime(DeviceRuntime, ABC):
         self.folder, self.manifest = folder, manifest
         # Neither library works asynchronously on the default stream, which is torch's.
         self._stream = own_stream(device, self) if self.on_gpu else None
-        self._lock = threading.Lock()
+        # A capture draws that stream in, so no other call may use it meanwhile.
+        self._lock = self.graphs.lock if self.graphs else threading.RLock()
 
     @abstractmethod
-    def _open(self, name: str) -> Execute:
+    def _open(self, name: str, replayed: bool) -> Execute:
         """Load one of the export's files."""
 
-    def stage(self, name: str, named_tuples: Sequence[type]) -> LoadedStage:
+    def stage(self, name: str, named_tuples: Sequence[type], replayed: bool) -> LoadedStage:
         """The file as a function like its module's `forward`. `named_tuples` are those that it returns."""
         if name not in self.manifest.stages:
             raise WeightsError(f"{self.folder / FILE_NAME} does not list {name}: {EXPORT_AGAIN}")
         with self._turn():
-            entry, execute = self.manifest.stages[name], self._open(name)
+            entry, execute = self.manifest.stages[name], self._open(name, replayed)
 
-        @torch.inference_mode()
         def run(*arguments: Any) -> Any:
             given = flatten(dict(zip(entry.parameters, arguments, strict=True)))
             lengths = named_lengths(entry, given, self.manifest.limits)
-            inputs = {key: given[key].to(self.device).contiguous() for key in entry.inputs}
+            inputs = {key: self._bindable(given[key]) for key in entry.inputs}
             outputs = {
                 key: torch.empty(output.lengths(lengths), dtype=output.torch_dtype, device=self.device)
                 for key, output in entry.outputs.items()
@@ -63,7 +64,13 @@ class ExportRuntime(DeviceRuntime, ABC):
             results = [rebuild(result, outputs, named_tuples) for result in entry.results]
             return results[0] if len(results) == 1 else tuple(results)
 
-        return run
+        run.__qualname__ = name
+        return torch.inference_mode()(self._replayed(run) if replayed else run)
+
+    def _bindable(self, tensor: Tensor) -> Tensor:
+        tensor = tensor.to(self.device).contiguous()
+        # A view may start anywhere in its storage.
+        return tensor.clone() if tensor.storage_offset() * tensor.element_size() % ALIGNMENT else tensor
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

@@ -80,6 +80,6 @@ def from_export(spec: ModelSpec, runtime: ExportRuntime) -> LoadedModel:
     def open_stage(name: str, picture: Size | None, video: Size) -> LoadedStage:
         if list(spec.picture_size(settings, video)) not in manifest.sizes:
             raise InputError(f"{runtime.folder} has no stages for this video: export again with --size {video}")
-        return runtime.stage(stage_file(name, picture), spec.named_tuples)
+        return runtime.stage(stage_file(name, picture), spec.named_tuples, spec.stages[name].replayed)
 
     return LoadedModel(spec, settings, runtime, lambda: manifest.weights_digest, open_stage)

@@ -43,7 +43,7 @@ class OnnxRuntime(ExportRuntime):
         super().__init__(folder, manifest, chosen, can_capture=False)
         self._plugins = self._plugin_library()
 
-    def _open(self, name: str) -> Execute:
+    def _open(self, name: str, replayed: bool) -> Execute:
         session, entry = self._start(name), self.manifest.stages[name]
         options = self._ort.RunOptions()
         # The streams order the work, so the host need not wait for it.

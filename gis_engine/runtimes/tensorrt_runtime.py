@@ -34,7 +34,7 @@ class TensorRtRuntime(ExportRuntime):
         self._trt = trt = require("tensorrt", "tensorrt")
         if tuple(map(int, trt.__version__.split(".")[:2])) < _OLDEST:
             raise BackendError(f"TensorRT {trt.__version__} is too old: install 10.3 or later")
-        super().__init__(folder, manifest, chosen, can_capture=False)
+        super().__init__(folder, manifest, chosen, can_capture=True)
         builder = f"tensorrt-{trt.__version__}"
         if plugins := self._plugin_library():
             _load_plugins(trt, plugins, manifest.plugins)
@@ -43,23 +43,31 @@ class TensorRtRuntime(ExportRuntime):
         with self._turn():
             self._runtime = trt.Runtime(_logger(trt))
 
-    def _open(self, name: str) -> Execute:
-        # With its own memory, every context would hold enough for the most objects at all times.
-        context = self._engine(name).create_execution_context(self._trt.ExecutionContextAllocationStrategy.USER_MANAGED)
-        if context is None or self._stream is None:
+    def _open(self, name: str, replayed: bool) -> Execute:
+        engine, stream = self._engine(name), self._stream
+        assert stream is not None
+
+        @cache
+        def context_for(shapes: tuple[torch.Size, ...]) -> Any:
+            """A graph holds its context's state, so a context that was captured must never change its shapes."""
+            # With its own memory, every context would hold enough for the most objects at all times.
+            if made := engine.create_execution_context(self._trt.ExecutionContextAllocationStrategy.USER_MANAGED):
+                return made
             raise BackendError(f"TensorRT could not start {name}; its log says why")
-        stream = self._stream.cuda_stream
 
         def execute(inputs: dict[str, Tensor], outputs: dict[str, Tensor]) -> None:
+            context = context_for(tuple(x.shape for x in inputs.values()) if replayed else ())
             bound = all(context.set_input_shape(key, tuple(x.shape)) for key, x in inputs.items())
             bound = bound and all(
                 context.set_tensor_address(key, x.data_ptr()) for key, x in (inputs | outputs).items()
             )
             if bound:
                 size = context.update_device_memory_size_for_shapes()
-                scratch = torch.empty(size, dtype=torch.uint8, device=self.device)
+                # Torch then reuses it only for later work on this stream, or keeps it for the graph.
+                with torch.cuda.stream(stream):
+                    scratch = torch.empty(size, dtype=torch.uint8, device=self.device)
                 context.set_device_memory(scratch.data_ptr(), size)
-            if not (bound and context.execute_async_v3(stream)):
+            if not (bound and context.execute_async_v3(stream.cuda_stream)):
                 raise BackendError(f"TensorRT could not run {name}; its log says why")
 
         return execute

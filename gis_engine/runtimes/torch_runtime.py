@@ -27,9 +27,10 @@ class TorchRuntime(DeviceRuntime):
         self._int8 = library_for(self.dtype) if precision == "int8" else None
         if self._int8:
             self.precision = "int8"
-        fuses = self.on_gpu and self.dtype in TOLERANCES and not triton_refusal(chosen, self.dtype)
-        self.fuser = Fuser(self.dtype) if fuses else None
+        self.fuser: Fuser | None = None
         if self.on_gpu:
+            if not triton_refusal(chosen, self.dtype) and self.dtype in TOLERANCES:
+                self.fuser = Fuser(self.dtype)
             # One frame fills a small GPU, whose memory is also the scarcer.
             self.encode_batch = min(max(card_of(chosen).multiprocessors // 16, 1), 8)
 
@@ -54,7 +55,7 @@ class TorchRuntime(DeviceRuntime):
 @contextmanager
 def _without_tf32() -> Iterator[None]:
     """Torch lets convolutions round their factors as coarsely as fp16, and a host may ask that of matmuls too."""
-    settings = torch.backends.cudnn.conv, torch.backends.cuda.matmul
+    settings = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
     before = [each.fp32_precision for each in settings]
     try:
         for each in settings:

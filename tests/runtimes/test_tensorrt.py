@@ -54,10 +54,12 @@ class StandInContext:
         self.session, self.shapes, self.addresses, self.memory = onnxruntime.InferenceSession(model), {}, {}, None
 
     def set_input_shape(self, name, shape):
-        self.shapes[name], self.memory = shape, None
+        assert self.shapes.setdefault(name, shape) == shape, "a graph may have captured this context"
+        self.memory = None
         return True
 
     def set_tensor_address(self, name, address):
+        assert address % 64 == 0  # torch's CPU tensors start at multiples of 64, and a GPU's of 512
         self.addresses[name] = address
         return True
 
@@ -86,8 +88,8 @@ def stand_in(monkeypatch, tmp_path):
     def deserialize(model):
         return SimpleNamespace(create_execution_context=lambda _: StandInContext(model)) if model[8:] else None
 
-    def start_on_the_cpu(runtime, folder, manifest, device):
-        start(runtime, folder, manifest, torch.device("cpu"))
+    def start_on_the_cpu(runtime, folder, manifest, device, can_capture):
+        start(runtime, folder, manifest, torch.device("cpu"), can_capture)
         if isinstance(runtime, tensorrt_runtime.TensorRtRuntime):
             runtime._stream, runtime._turn = SimpleNamespace(cuda_stream=1), nullcontext
 
@@ -98,6 +100,7 @@ def stand_in(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "tensorrt", trt)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: trt.card)
+    monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(ExportRuntime, "__init__", start_on_the_cpu)
     monkeypatch.setattr(tensorrt_runtime, "choose_device", lambda _: torch.device("cuda", 0))
     monkeypatch.setattr(tensorrt_runtime, "_logger", lambda _: None)

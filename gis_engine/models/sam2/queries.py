@@ -37,9 +37,9 @@ class SparseQueries(DenseQueries):
         chosen = dilate(occupied, self._margin) | ~occupied.any((1, 2), keepdim=True)
         prediction = step(self._select(chosen))
         found = inside_tokens(prediction.logits)
-        if (found & ~chosen).any():
-            # The object has outrun the margin, and a proxy drew it only roughly there.
-            return step(self._select(chosen | dilate(found, self._margin)))
+        if (outran := (found & ~chosen).any((1, 2), keepdim=True)).any():
+            # The object has outrun the margin, and a proxy drew it only roughly there. The others keep their tokens.
+            return step(self._select(chosen | (outran & dilate(found, self._margin))))
         return prediction
 
     def for_memory(self, logits: Tensor) -> Selection:

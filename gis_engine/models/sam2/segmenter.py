@@ -48,7 +48,9 @@ class Sam2Segmenter:
         uploaded = [self._runtime.upload(image) for image in images]
         features = self._stages("encode")(torch.cat(uploaded + uploaded[:1] * (batch - len(images))))
         # Copies, so that dropping a frame from the cache frees its memory.
-        apart = (torch.split_with_sizes_copy(tensor, [1] * batch) for tensor in features)
+        apart = [[torch.empty_like(tensor[:1]) for _ in range(batch)] for tensor in features]
+        for tensor, copies in zip(features, apart, strict=True):
+            torch.split_with_sizes_copy(tensor, [1] * batch, out=copies)
         return [Features(*frame) for frame in zip(*apart, strict=True)][: len(images)]
 
     def annotate(self, frame: AnnotationInput) -> Annotation:

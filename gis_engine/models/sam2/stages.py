@@ -112,5 +112,6 @@ class Remember(Stage):
             entry = self._entry(features, bank.recent.neighbor, inside_tokens(logits), outputs.pointer)
             return entry, signs.measure(logits, entry, bank, self._static_shapes)
 
-        memory, (entry, measured) = together(encode, measure)
+        memory, found = together(encode, measure)
+        entry, measured = found
         return move_on(self.grid.memory, bank, entry._replace(memory=memory), measured, outputs)

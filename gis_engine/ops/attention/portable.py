@@ -16,10 +16,13 @@ from gis_engine.ops.precision import matmul_dtype, sum_dtype
 from gis_engine.ops.windows import ROW_STEP, Windows, repeat_last, windows_of
 
 Extras = tuple[Tensor, Tensor, Tensor]  # keys [M, C], values [M, D], bias [M]
+_MOST_PAIRS = 1 << 27  # of a query and a key, in the mask of `run_masked`
 
 
 def run(result: Tensor, *arguments: Any) -> None:
     call = AttentionCall(*arguments)
+    if not result.is_cpu and _suits_fused_attention(call):
+        return run_masked(result, call)
     windows, scale = windows_of(call.query, call.window), call.logit_scale
     # Unscaled logits are large, and bf16 would round away the differences that the softmax rests on.
     dtype = matmul_dtype(call.query) if call.normalize == "query" else sum_dtype(call.query)
@@ -40,6 +43,36 @@ def run(result: Tensor, *arguments: Any) -> None:
         for rows, products in windows.dot_products(queries, keys, tokens):
             attended = _attend(windows, rows, products, queries, values, extras, scale)
             out.index_copy_(0, rows, attended.to(out.dtype))
+    if call.active is not None:
+        result.masked_fill_(~call.active[..., None], 0)
+
+
+def _suits_fused_attention(call: AttentionCall) -> bool:
+    tokens, widths = call.query.shape[1:3].numel(), (call.query.shape[3], call.value.shape[3])
+    aligned = call.query.element_size() == 2 and not any(width % 8 for width in widths)
+    return aligned and call.normalize == "query" and call.extras > 0 and tokens * (tokens + call.extras) < _MOST_PAIRS
+
+
+def run_masked(result: Tensor, call: AttentionCall) -> None:
+    """Torch's fused attention over the whole grid, with the window as a mask.
+
+    Beside many extra keys, that wastes less of a GPU than gathering the windows does.
+    """
+    assert call.extra_key is not None and call.extra_value is not None
+    _, height, width, _ = result.shape
+    places = (torch.arange(length, device=result.device) for length in (height, width))
+    rows, columns = ((place[:, None] - place).abs() > call.window // 2 for place in places)
+    mask = result.new_zeros(height * width, height * width + call.extras)
+    near, far = mask.split([height * width, call.extras], 1)
+    near.masked_fill_((rows[:, None, :, None] | columns[None, :, None, :]).view(near.shape), -math.inf)
+    keys = torch.cat([call.key.flatten(1, 2), call.extra_key], 1)
+    values = torch.cat([call.value.flatten(1, 2), call.extra_value], 1)
+    queries = call.query.flatten(1, 2).clone(memory_format=torch.contiguous_format)
+    for image, out in enumerate(result.flatten(1, 2)):
+        if call.extra_bias is not None:
+            far.copy_(call.extra_bias[image])
+        query, key, value = (x[image, None, None] for x in (queries, keys, values))
+        out.copy_(F.scaled_dot_product_attention(query, key, value, mask, scale=call.logit_scale)[0, 0])
     if call.active is not None:
         result.masked_fill_(~call.active[..., None], 0)
 

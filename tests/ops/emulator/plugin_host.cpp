@@ -65,6 +65,9 @@ extern "C" const char* run_plugin(const char* name, const HostField* given, int 
   loaded.reset(as<IPluginV3OneRuntime>(loaded, PluginCapabilityType::kRUNTIME)->attachToContext(nullptr));
   auto* runtime = as<IPluginV3OneRuntime>(loaded, PluginCapabilityType::kRUNTIME);
   if (runtime->onShapeChange(descs.data(), inputs, &descs[inputs], 1)) return "shapes";
+  // TensorRT may run a clone with no further word of the shapes.
+  loaded.reset(loaded->clone());
+  runtime = as<IPluginV3OneRuntime>(loaded, PluginCapabilityType::kRUNTIME);
   if (runtime->enqueue(descs.data(), &descs[inputs], data.data(), &tensors[inputs].data, workspace.data(), nullptr)) {
     return "enqueue";
   }
