@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from gis_engine.benchmarking.workload import to_and_fro
 from gis_engine.evaluation.made_clips import aquarium
 from gis_engine.io.images import read_frame
 from gis_engine.io.masks import read_labels
@@ -38,8 +39,10 @@ def footage(folder: Path, frames: int, objects: int = 1) -> Footage:
             np.stack([read_labels(DAVIS / f"Annotations/480p/dog/{p.stem}.png") for p in paths]),
         )
     else:
-        made = aquarium(frames, Size(96, 160) if SMALL else Size(480, 854), objects)
+        made = aquarium(min(frames, 60), Size(96, 160) if SMALL else Size(480, 854), objects)
         name, pictures, labels = "aquarium", list(made.frames), made.labels
-    for index, picture in enumerate(pictures):
-        Image.fromarray(picture).save(folder / f"{index:05d}.jpg", quality=95)
-    return Footage(name, folder, labels)
+    # A clip that is too short plays to and fro.
+    order = to_and_fro(len(pictures), frames)
+    for index, t in enumerate(order):
+        Image.fromarray(pictures[t]).save(folder / f"{index:05d}.jpg", quality=95)
+    return Footage(name, folder, labels[order])

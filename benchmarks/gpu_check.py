@@ -1,9 +1,9 @@
 """Builds, checks and times everything on a GPU, with no network, in under 8 minutes.
 
-    python -m benchmarks.gpu_check FOLDER
+    python -m benchmarks.gpu_check FOLDER [--kit KIT] [--only STEP ...]
 
-FOLDER gets summary.json, log.txt and a pytest-benchmark file for each suite. A step that overruns is stopped
-and counts as failed, and the later ones still run.
+KIT is what `python -m benchmarks.kit` packed. FOLDER gets summary.json, log.txt and a pytest-benchmark file for each
+suite. A step that overruns is stopped and counts as failed, and the later ones still run.
 """
 
 import argparse
@@ -23,6 +23,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import torch
+
+from benchmarks.kit import unpack
 
 ROOT = Path(__file__).parents[1]
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
@@ -58,6 +60,8 @@ def checks() -> list[Step]:
         sanitized("memcheck", "cuda"),
         sanitized("racecheck", "cuda"),
         sanitized("memcheck", "triton"),
+        sanitized("memcheck", "fused"),
+        sanitized("racecheck", "fused"),
     ]
 
 
@@ -67,10 +71,13 @@ def has_gpu_tests(path: Path) -> bool:
 
 def sanitized(tool: str, backend: str) -> Step:
     sanitizer = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"]
-    selection = f"{backend}-gpu and (beyond_one_block or default_model or exactly)"
+    chosen = ["tests/ops/test_kernels.py", "-k", f"{backend}-gpu and (beyond_one_block or default_model or exactly)"]
+    if backend == "fused":
+        chosen = ["tests/ops/test_fused.py", "-k", "gpu and bfloat16"]
+        sanitizer.append("--kernel-name=regex=^_[a-z_]+$")  # ours, and not torch's
     return Step(
         f"{tool} of {backend}",
-        [*sanitizer, *PYTEST, "tests/ops/test_kernels.py", "-k", selection],
+        [*sanitizer, *PYTEST, *chosen],
         # Otherwise a stray access lands inside one of torch's large blocks, unseen.
         {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},
         "compute-sanitizer",
@@ -78,7 +85,7 @@ def sanitized(tool: str, backend: str) -> Step:
 
 
 def timing(suite: str, folder: Path) -> Step:
-    command = [*PYTEST, f"benchmarks/test_{suite}.py", f"--benchmark-json={folder / suite}.json"]
+    command = [*PYTEST, "-s", f"benchmarks/test_{suite}.py", f"--benchmark-json={folder / suite}.json"]
     return Step(f"{suite} benchmarks", command)
 
 
@@ -120,6 +127,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--small", action="store_true", help="tiny sizes, to try this command without a GPU")
+    parser.add_argument("--kit", type=Path, help="the weights and the clip, for a machine with no network")
+    parser.add_argument("--only", nargs="+", metavar="STEP", default=[""], help="run the steps whose names begin so")
     options = parser.parse_args()
     if not options.small and not torch.cuda.is_available():
         parser.error("torch finds no GPU; --small tries this command on the CPU")
@@ -129,12 +138,13 @@ def main() -> int:
     folder.mkdir(parents=True, exist_ok=True)
     # The steps of a phase run together, and must end by its second. What one phase saves, the next may use.
     phases = [
-        (45, [build()]),
-        (200, checks()),
-        (310, [timing("ops", folder)]),
-        (420, [timing("engine", folder)]),
-        (465, [timing("paper", folder)]),
+        (170, [timing("headline", folder)]),
+        (215, [build()]),
+        (360, checks()),
+        (450, [timing("ops", folder)]),
+        (475, [timing("paper", folder)]),
     ]
+    phases = [(end, [step for step in steps if step.name.startswith(tuple(options.only))]) for end, steps in phases]
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu"
     lines: list[dict[str, object]] = []
     summary = {
@@ -144,7 +154,9 @@ def main() -> int:
         "steps": lines,
     }
     start = time.monotonic()
-    with (folder / "log.txt").open("w") as log, ThreadPoolExecutor(8) as pool:
+    with (folder / "log.txt").open("w") as log, ThreadPoolExecutor(8) as pool, tempfile.TemporaryDirectory() as scratch:
+        if options.kit:
+            os.environ.update(unpack(options.kit, Path(scratch)))
         for seconds, steps in phases:
             for line, output in pool.map(run, steps, [start + seconds] * len(steps)):
                 lines.append(line)

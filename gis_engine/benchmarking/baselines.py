@@ -22,7 +22,7 @@ from gis_engine.io.video import Video
 from gis_engine.models.sam2.settings import PUBLISHED
 from gis_engine.models.sam2.variants import VARIANTS
 from gis_engine.models.spec import WeightsPath
-from gis_engine.prompts import Mask
+from gis_engine.prompts import Mask, Size
 from gis_engine.raster_prompts import read_prompts
 from gis_engine.runtimes.devices import PRECISIONS, choose_device, has_bf16_instructions
 
@@ -51,7 +51,7 @@ class Timing(NamedTuple):
 
 
 class TransformersBaseline:
-    """SAM 2.1 in transformers, with its default settings, in bf16 unless the CPU would have to emulate that."""
+    """SAM 2.1 in transformers, keeping every frame's features, in bf16 unless the CPU would have to emulate that."""
 
     def __init__(self, model: str = "sam2", weights: WeightsPath = None, device: str = "auto") -> None:
         """`weights` serve if they are a copy of the model's hub repository."""
@@ -75,29 +75,41 @@ class TransformersBaseline:
 
     def track(self, video: Video, masks: dict[int, np.ndarray]) -> Iterator[np.ndarray]:
         """Label maps from frame 0 on. Every frame is read and resized before this returns, as it requires."""
-        frames = np.stack([video.read(index) for index in range(len(video))])
-        session = self._processor.init_video_session(video=frames, inference_device=self._device, dtype=self._dtype)
-        self._processor.add_inputs_to_inference_session(session, 0, [*masks], input_masks=[*masks.values()])
-        ids = np.array([0, *masks], np.int32)
-
-        def labels(output: Any) -> np.ndarray:
-            (logits,) = self._processor.post_process_masks([output.pred_masks], [video.size], binarize=False)
-            best, row = logits[:, 0].max(0)
-            return ids[((row + 1) * (best > 0)).cpu().numpy()]
-
-        return map(labels, self._model.propagate_in_video_iterator(session, start_frame_idx=0))
+        return self._round(self._open(video, 1), video.size, 0, masks)
 
     def time(self, workload: Workload) -> Timing:
-        """The prompts must be masks. It keeps one frame's features, so a later round costs it the same tracking."""
-        with closing(workload._replace(frames=2).open()) as video:
+        """The prompts must be masks. The later round goes back from the last frame, over features that it has kept."""
+        with closing(workload._replace(frames=3).open()) as video:
             masks = {i: mask.full() for i, mask in read_prompts(workload.prompts, video.size).masks.items()}
             list(self.track(video, masks))
         start = time.perf_counter()
         with closing(workload.open()) as video:
-            results = self.track(video, masks)
+            session = self._open(video, len(video))
         setup = (time.perf_counter() - start) / workload.frames
-        labels, seconds = _each_timed(results)
-        return Timing(self._precision, labels, setup, seconds[1:], seconds[1:])
+        labels, first_pass = _each_timed(self._round(session, video.size, 0, masks))
+        last = {i: labels[-1] == i for i in masks}
+        _, later_round = _each_timed(self._round(session, video.size, workload.frames - 1, last))
+        return Timing(self._precision, labels, setup, first_pass[1:], later_round[1:-1])
+
+    def _open(self, video: Video, frames_cached: int) -> Any:
+        return self._processor.init_video_session(
+            video=np.stack([video.read(index) for index in range(len(video))]),
+            inference_device=self._device,
+            max_vision_features_cache_size=frames_cached,
+            dtype=self._dtype,
+        )
+
+    def _round(self, session: Any, size: Size, frame: int, masks: dict[int, np.ndarray]) -> Iterator[np.ndarray]:
+        """Forward from frame 0, and backward from any other."""
+        self._processor.add_inputs_to_inference_session(session, frame, [*masks], input_masks=[*masks.values()])
+        ids = np.array([0, *masks], np.int32)
+
+        def labels(output: Any) -> np.ndarray:
+            (logits,) = self._processor.post_process_masks([output.pred_masks], [size], binarize=False)
+            best, row = logits[:, 0].max(0)
+            return ids[((row + 1) * (best > 0)).cpu().numpy()]
+
+        return map(labels, self._model.propagate_in_video_iterator(session, start_frame_idx=frame, reverse=frame > 0))
 
 
 class DenseBaseline:

@@ -13,7 +13,8 @@ import torch
 from gis_engine.models.base import Segmenter
 from gis_engine.models.spec import ModelSpec
 
-_ON_THE_DEVICE = "encode", "annotate", "begin", "step", "remember"
+# A GPU encodes in batches, and runs the last two within one graph. `frame` is all the wait for a result.
+_ON_THE_DEVICE = "encode", "encode_many", "annotate", "begin", "step", "remember", "frame"
 _ON_THE_HOST = "read", "prepare", "labels"
 STAGES = "read", "prepare", *_ON_THE_DEVICE, "labels"
 

@@ -18,10 +18,12 @@ from torch import Tensor
 from gis_engine.errors import BackendError
 from gis_engine.masks.views import Crop
 from gis_engine.models.base import ConditioningFrame, Origin
-from gis_engine.models.spec import ModelSpec, Settings, WeightsPath
+from gis_engine.models.spec import Checkpoint, ModelSpec, Settings, WeightsPath
 from gis_engine.ops import backends, self_check
 from gis_engine.ops.attention import ATTENTION
+from gis_engine.ops.distance import DISTANCE
 from gis_engine.ops.fusion import Fuser
+from gis_engine.ops.transfer import TRANSFER
 from gis_engine.prompts import Size
 from gis_engine.runtimes import cuda_streams, torch_runtime
 from gis_engine.runtimes.loaded_model import from_checkpoint
@@ -30,6 +32,7 @@ from gis_engine.session.pipeline import Pipeline
 from gis_engine.torch_private import TorchDispatchMode, launches_nothing, tree_leaves
 
 META = torch.device("meta")
+_OURS = {f"gis_engine::{each.name}": each for each in (ATTENTION, DISTANCE, TRANSFER)}
 
 
 class TritonLaunch(NamedTuple):
@@ -58,10 +61,10 @@ class _Operations(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         keywords = {name: value for name, value in (keywords or {}).items() if name != "pin_memory"}
-        if operation is torch.ops.gis_engine.neighborhood_attention.default:
-            complete = ATTENTION.complete(arguments)[:-1]
+        if ours := _OURS.get(operation.name()):
+            complete = ours.complete(arguments)[:-1]
             with self:
-                backends.kernel(ATTENTION, "triton")(result := ATTENTION.empty_result(*complete), *complete)
+                backends.kernel(ours, "triton")(result := ours.empty_result(*complete), *complete)
             return result
         downloads = operation is torch.ops.aten.copy_.default and arguments[0].is_cpu
         result = arguments[0].zero_() if downloads else operation(*arguments, **keywords)
@@ -125,24 +128,29 @@ def count_launches(
     spec: ModelSpec, weights: WeightsPath, settings: Settings, size: Size, objects: int
 ) -> dict[str, dict[str, float]]:
     """Kernels and host calls a frame, once a sweep is under way. The encoder's are shared over its batch."""
-    checkpoint, counts = spec.load(weights, settings, True), {}
+    checkpoint = spec.load(weights, settings, True)
     with dry_gpu() as trace:
-        runtime = torch_runtime.TorchRuntime(precision="bf16")
-        model = from_checkpoint(spec, checkpoint, runtime)
-        pipeline, batch = Pipeline(model, model.segmenter(size)), runtime.encode_batch
-        picture, mask = np.zeros((*size, 3), np.uint8), Crop.of(np.ones(size, bool))
-        images = [pipeline.segmenter.prepare(picture)] * batch
-        features = pipeline.segmenter.encode(images[0])
-        conditioning = {0: ConditioningFrame(pipeline.segmenter.memorise(features, mask.full()), 1)}  # type: ignore[attr-defined]
-        state = pipeline.segmenter.begin(Origin(0, 1, features, [mask] * objects, [conditioning] * objects))
-        earlier = LastRound(
-            np.zeros((objects, *pipeline.segmenter.plane.shape), np.float32), np.ones(objects, np.float32)
-        )
-        # Each kind runs twice, since the first time captures its graphs.
-        for kind, last_round in [("first_pass", None)] * 2 + [("later_round", earlier)] * 2:
-            trace.kernels, trace.host_calls = [], 0
-            for each in [features] * batch if last_round else pipeline.segmenter.encode_many(images):
-                state, wait = pipeline.step(state, each, last_round)
-                wait()
-            counts[kind] = {"kernels": len(trace.kernels) / batch, "host_calls": trace.host_calls / batch}
+        return trace_rounds(trace, spec, checkpoint, size, objects)
+
+
+def trace_rounds(
+    trace: Trace, spec: ModelSpec, checkpoint: Checkpoint, size: Size, objects: int
+) -> dict[str, dict[str, float]]:
+    counts = {}
+    runtime = torch_runtime.TorchRuntime(precision="bf16")
+    model = from_checkpoint(spec, checkpoint, runtime)
+    pipeline, batch = Pipeline(model, model.segmenter(size)), runtime.encode_batch
+    picture, mask = np.zeros((*size, 3), np.uint8), Crop.of(np.ones(size, bool))
+    images = [pipeline.segmenter.prepare(picture)] * batch
+    features = pipeline.segmenter.encode(images[0])
+    conditioning = {0: ConditioningFrame(pipeline.memorise(picture, features, mask), 1)}
+    state = pipeline.segmenter.begin(Origin(0, 1, features, [mask] * objects, [conditioning] * objects))
+    earlier = LastRound(np.zeros((objects, *pipeline.segmenter.plane.shape), np.float32), np.ones(objects, np.float32))
+    # Each kind runs twice, since the first time captures its graphs.
+    for kind, last_round in [("first_pass", None)] * 2 + [("later_round", earlier)] * 2:
+        trace.kernels, trace.host_calls = [], 0
+        for each in [features] * batch if last_round else pipeline.segmenter.encode_many(images):
+            state, wait = pipeline.step(state, each, last_round)
+            wait()
+        counts[kind] = {"kernels": len(trace.kernels) / batch, "host_calls": trace.host_calls / batch}
     return counts

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections import deque
 from itertools import islice
 from operator import attrgetter
 from typing import Any
@@ -13,7 +13,6 @@ from gis_engine.benchmarking.clock import ClockedModel, StageClock, percentiles
 from gis_engine.benchmarking.workload import Workload
 from gis_engine.engine import Engine
 from gis_engine.prompts import Mask, Scribble
-from gis_engine.session.result import Result
 from gis_engine.session.session import Session
 
 _STROKES = 20
@@ -34,7 +33,9 @@ def measure(engine: Engine, model: ClockedModel, workload: Workload, repeats: in
     model.clock = clock = StageClock(engine.device)
     with engine.open(clock.watch(workload.open())) as session:
         session.annotate(0, workload.prompts)
-        _propagate(session, lambda result: clock.time("labels", attrgetter("labels"), result))
+        results = session.propagate()
+        for _ in range(session.pending):
+            clock.time("labels", attrgetter("labels"), clock.time("frame", next, results))
     model.clock = None
     figures = {
         "first_mask_ms": {"cold": 1e3 * cold, "warm": 1e3 * statistics.median(first_masks)},
@@ -66,9 +67,8 @@ def _rounds(engine: Engine, workload: Workload) -> tuple[float, float, float]:
         return first_mask, first_pass, time.perf_counter() - start
 
 
-def _propagate(session: Session, draw: Callable[[Result], object] = attrgetter("labels")) -> None:
-    for result in session.propagate():
-        draw(result)
+def _propagate(session: Session) -> None:
+    deque(map(attrgetter("labels"), session.propagate()), maxlen=0)
 
 
 def _stroke_seconds(session: Session, labels: np.ndarray) -> list[float]:

@@ -12,6 +12,11 @@ def table(report: Mapping[str, Any]) -> str:
     return "\n".join(_lines(report))
 
 
+def launches_table(counts: Mapping[str, Mapping[str, float]]) -> str:
+    rows = [[kind.replace("_", " "), *(f"{count:.1f}" for count in counts[kind].values())] for kind in ROUNDS]
+    return "\n".join(_aligned([["each frame, on an H100", "kernels", "host calls"], *rows]))
+
+
 def _lines(report: Mapping[str, Any]) -> Iterator[str]:
     ours, clip, hardware = report["engine"], report["workload"], report["hardware"]
     yield f"{hardware['gpu'] or hardware['cpu']}, {hardware['threads']} threads; torch {report['versions']['torch']}"

@@ -20,7 +20,7 @@ from gis_engine.prompts import Box, Prompt, Size
 from gis_engine.raster_prompts import read_prompts
 
 FEWEST_FRAMES = 3  # a later round runs between two annotated frames
-_MADE_SIZE = Size(480, 854)
+MADE_SIZE = Size(480, 854)
 _MADE_BYTES = 512 << 20  # A longer made clip plays this much to and fro.
 
 
@@ -70,7 +70,7 @@ def to_and_fro(length: int, frames: int) -> list[int]:
 
 def made_workload(folder: Path, frames: int, size: Size | None, objects: int) -> Workload:
     """A drawn clip, written into `folder`, with a scribble on each fish."""
-    check_limit(size := size or _MADE_SIZE, "the size")
+    check_limit(size := size or MADE_SIZE, "the size")
     clip = aquarium(min(frames, max(_MADE_BYTES // (4 * size.height * size.width), 2)), size, objects)
     write_clip(folder / "made.mp4", (clip.frames[t] for t in to_and_fro(len(clip.frames), frames)), size, frames)
     return Workload(folder / "made.mp4", frames, clip.scribbles)

@@ -4,12 +4,13 @@ import json
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from gis_engine.cli import options
 from gis_engine.errors import InputError
+from gis_engine.prompts import Size
 
 _SMALLEST_SIDE = 32
 
@@ -29,6 +30,9 @@ def bench(
     peer: Annotated[bool, Option(help="Also run SAM 2.1, if transformers is installed.")] = True,
     dense: Annotated[bool, Option("--dense", help="Also run our own layers dense at 1024x1024.")] = False,
     baseline_frames: Annotated[int, Option(min=3, max=1000, help="How many frames those two run.")] = 12,
+    launches: Annotated[
+        bool, Option("--launches", help="Time nothing, but count what a frame asks of a GPU. It needs none.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
     output: Annotated[Path | None, Option("--output", "-o", help="Also write the JSON to this file.")] = None,
     overwrite: options.Overwrite = False,
@@ -58,16 +62,37 @@ def bench(
     def announce(name: str) -> None:
         print(f"Measuring {TITLES.get(name, name)}", file=sys.stderr, flush=True)
 
-    with tempfile.TemporaryDirectory(prefix="gis-bench-") as folder:
-        workload = (
-            own_workload(Path(folder), video, frames, picture, objects or 1, written)
-            if video
-            else made_workload(Path(folder), frames, picture, objects or 1)
-        )
-        engine = options.engine_arguments(model, weights, device, runtime, quality, precision)
-        report = benchmark(workload, engine, repeats, ["peer"] * peer + ["dense"] * dense, baseline_frames, announce)
-    report["workload"]["video"] = video.absolute().name if video else None
-    print(json.dumps(report, indent=2) if as_json else table(report), flush=True)
+    if launches:
+        if video or runtime != "torch":
+            raise InputError("--launches counts the torch runtime's, and takes --size in place of a video")
+        report, text = _launches(model, weights, quality, picture, objects or 1)
+    else:
+        with tempfile.TemporaryDirectory(prefix="gis-bench-") as folder:
+            workload = (
+                own_workload(Path(folder), video, frames, picture, objects or 1, written)
+                if video
+                else made_workload(Path(folder), frames, picture, objects or 1)
+            )
+            engine = options.engine_arguments(model, weights, device, runtime, quality, precision)
+            report = benchmark(
+                workload, engine, repeats, ["peer"] * peer + ["dense"] * dense, baseline_frames, announce
+            )
+        report["workload"]["video"] = video.absolute().name if video else None
+        text = table(report)
+    print(json.dumps(report, indent=2) if as_json else text, flush=True)
     if output:
         with replacing([output]) as (draft,):
             draft.write_text(json.dumps(report, indent=2) + "\n")
+
+
+def _launches(
+    model: str, weights: Path | None, quality: str, size: Size | None, objects: int
+) -> tuple[dict[str, Any], str]:
+    from gis_engine.benchmarking.launches import count_launches
+    from gis_engine.benchmarking.table import launches_table
+    from gis_engine.benchmarking.workload import MADE_SIZE
+    from gis_engine.models.table import find_model
+
+    spec = find_model(model)
+    counts = count_launches(spec, weights, spec.settings(quality), size or MADE_SIZE, objects)
+    return {"model": model, "quality": quality, "objects": objects, **counts}, launches_table(counts)

@@ -1,9 +1,13 @@
 """Compiles, with no GPU, every Triton kernel that the launchers start, and prints a line of JSON for each.
 
 python -m tests.ops.compile_triton CAPABILITY...
+
+Of the fused kernels, each is compiled with its largest tiles. With GIS_TEST_ALL_TILES=1, all that a frame uses are.
 """
 
 import json
+import math
+import os
 import re
 import subprocess
 import sys
@@ -14,14 +18,19 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
+from gis_engine.benchmarking.launches import dry_gpu, trace_rounds
+from gis_engine.models.table import find_model
 from gis_engine.ops import gpu
 from gis_engine.ops.attention import ATTENTION
 from gis_engine.ops.distance import DISTANCE
 from gis_engine.ops.self_check import Sampler
 from gis_engine.ops.transfer import TRANSFER
+from gis_engine.prompts import Size
 
 # The most that one block may ask for, from the table of compute capabilities in CUDA's programming guide.
 SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 120: 99}
+# The cards with the least shared memory, and with tensor cores of another kind.
+FUSED_TARGETS = 89, 90
 MODEL_CASES = {
     "default model": (ATTENTION, torch.bfloat16, 256, 64, 13, "query", True, True),
     "paper attention": (ATTENTION, torch.float16, 128, 2, 13, "key", False, False),
@@ -72,9 +81,24 @@ def cases_for(capability):
     return MODEL_CASES if capability == 120 else CASES
 
 
+def fused_launches():
+    spec = find_model("sam2")
+    checkpoint = spec.load(os.environ.get("GIS_BENCH_WEIGHTS"), spec.settings("balanced"), True)
+    with dry_gpu() as trace:
+        trace_rounds(trace, spec, checkpoint, Size(480, 854), 1)
+    if os.environ.get("GIS_TEST_ALL_TILES"):
+        return trace.triton_launches
+    by_size = sorted(trace.triton_launches, key=lambda each: math.prod(n or 1 for n in each.options.values()))
+    return {each.kernel: each for each in by_size}.values()
+
+
 def main(capability):
     triton.runtime.driver.set_active(AbsentGpu(capability))
     gpu.card_of = lambda device: gpu.Card(divmod(capability, 10), 100, SHARED_KIB[capability] * 1024)
+    if capability in FUSED_TARGETS:
+        kernels = (each.kernel.warmup(*each.arguments, grid=each.grid, **each.options) for each in fused_launches())
+        for kernel in dict.fromkeys(kernels):
+            print(json.dumps({"case": "fused", **resources(kernel)}), flush=True)
     compiled = []
     triton.JITFunction.__getitem__ = lambda function, grid: (
         lambda *arguments, **options: compiled.append(function.warmup(*arguments, grid=grid, **options))

@@ -28,12 +28,24 @@ def triton_kernels():
 def test_triton_kernels_fit(triton_kernels, capability):
     from tests.ops.compile_triton import SHARED_KIB, cases_for
 
-    kernels = [kernel for kernel in triton_kernels if kernel["capability"] == capability]
+    kernels = [kernel for kernel in triton_kernels if kernel["capability"] == capability and kernel["case"] != "fused"]
     assert {kernel["case"] for kernel in kernels} == set(cases_for(capability))
     assert {kernel["kernel"] for kernel in kernels} == {"_attend", "_merge", "_least_distance", "_transfer"}
     assert [kernel for kernel in kernels if kernel["spilled"]] == []
     assert [kernel for kernel in kernels if kernel["shared"] > SHARED_KIB[capability] * 1024] == []
     assert all(kernel["tensor_cores"] for kernel in kernels if kernel["kernel"] != "_merge")
+
+
+@pytest.mark.parametrize("capability", [89, 90])
+def test_fused_kernels_fit(triton_kernels, capability):
+    from tests.ops.compile_triton import SHARED_KIB
+
+    kernels = [kernel for kernel in triton_kernels if kernel["capability"] == capability and kernel["case"] == "fused"]
+    sources = "".join(path.read_text() for path in ROOT.glob("gis_engine/**/*.py"))
+    assert {kernel["kernel"] for kernel in kernels} == set(re.findall(r"\blaunch\(\s*(_\w+)", sources))
+    assert [kernel for kernel in kernels if kernel["shared"] > SHARED_KIB[capability] * 1024] == []
+    # The sine's slow path for huge angles has a stack of 32 bytes.
+    assert [kernel for kernel in kernels if kernel["spilled"] > 32 * (kernel["kernel"] == "_place")] == []
 
 
 @pytest.fixture

@@ -21,11 +21,11 @@ KERNELS = sorted(ROOT.glob("csrc/*.cu"))
 SANITIZERS = {"address,undefined": "libasan.so", "thread": "libtsan.so"}
 
 
-def run_suite(emulated, *options, **environment):
+def run_suite(emulated, *options, suite=SUITE, **environment):
     # A sanitizer writes its report straight to the stream, where pytest's default capture would lose it.
     command = [sys.executable, "-m", "pytest", "-qx", "--capture=sys", "--assert=plain", "-m", "not gpu"]
     return subprocess.run(
-        [*command, "-p", "no:cacheprovider", f"--confcutdir={HERE}", *SUITE, *options],
+        [*command, "-p", "no:cacheprovider", f"--confcutdir={HERE}", *suite, *options],
         env={
             **os.environ,
             "GIS_TEST_EMULATED": str(emulated),
@@ -97,6 +97,11 @@ def run_emulated(tmp_path_factory):
 def test_triton_kernels_in_the_interpreter():
     pytest.importorskip("triton")
     assert_passed(run_suite("triton", TRITON_INTERPRET="1"))
+
+
+def test_fused_kernels_in_the_interpreter():
+    pytest.importorskip("triton")
+    assert_passed(run_suite("triton", suite=[HERE / "test_fused.py"], TRITON_INTERPRET="1"))
 
 
 def test_cuda_kernels_stay_in_bounds(run_emulated):

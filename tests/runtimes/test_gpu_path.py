@@ -1,6 +1,8 @@
 """The engine's GPU path: on a GPU where there is one, and what can be proved of it without."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -8,12 +10,18 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from gis_engine import Click, Engine, GisError
+from gis_engine.evaluation.made_clips import aquarium
 from gis_engine.evaluation.metrics import region_similarity
 from gis_engine.models.paper.checkpoint import save_network
 from gis_engine.models.paper.config import Config
 from gis_engine.models.paper.network import Network
+from gis_engine.prompts import Size
 from gis_engine.runtimes.torch_runtime import TorchRuntime
 from gis_engine.torch_private import tree_map
+from tests.runtimes.exports import small_paper_weights
+
+# A kernel or a graph that gives way would otherwise pass unseen.
+pytestmark = pytest.mark.filterwarnings("error:.*(self-check|CUDA graph):RuntimeWarning")
 
 
 def two_rounds(engine, clip):
@@ -97,3 +105,45 @@ def test_a_round_waits_only_for_its_downloads(weights, clip):
         assert len(list(results)) == len(session) - 2
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.gpu
+def test_graphs_change_nothing_and_resuming_gives_the_unbroken_rounds_logits(weights, tmp_path, monkeypatch):
+    clip = aquarium(20, Size(180, 320))
+
+    def logits(engine, stop=None):
+        session = engine.open(clip.frames)
+        session.annotate(0, clip.scribbles)
+        if stop:
+            list(islice(session.propagate(), stop))
+            session.save(tmp_path / "work.gis")
+            session = engine.resume(tmp_path / "work.gis", clip.frames)
+        list(session.propagate())
+        return np.stack([session.logits(t, 1) for t in range(20)])
+
+    expected = logits(engine := Engine(weights=weights, device="cuda"))
+    assert np.array_equal(logits(engine, stop=3), expected)
+    monkeypatch.setenv("GIS_ENGINE_CUDA_GRAPHS", "0")
+    assert np.array_equal(logits(Engine(weights=weights, device="cuda")), expected)
+
+
+@pytest.mark.gpu
+def test_threads_on_their_own_streams_and_a_small_cache_give_the_same_masks(weights, clip):
+    expected = two_rounds(Engine(weights=weights, device="cuda"), clip)
+    engine = Engine(weights=weights, device="cuda", cache_bytes=16 << 20)
+
+    def run(_):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            return two_rounds(engine, clip)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(np.array_equal(labels, expected) for labels in pool.map(run, range(8)))
+
+
+@pytest.mark.gpu
+def test_a_gpu_runs_the_paper_model(clip, tmp_path):
+    weights = small_paper_weights(tmp_path, "ldm")
+    found, expected = (
+        two_rounds(Engine("paper", weights, device, precision="fp32"), clip) for device in ("cuda", "cpu")
+    )
+    assert (found == expected).mean() > 0.995

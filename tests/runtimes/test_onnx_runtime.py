@@ -228,9 +228,10 @@ def test_a_provider_that_falls_back_to_the_cpu_is_caught(paper_export):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("provider", ["cuda", "tensorrt"])
-def test_a_gpu_provider_gives_the_cpus_masks(sam2_export, reference, clip, provider):
+def test_a_gpu_provider_gives_the_cpus_masks(request, clip, provider):
     if onnx_runtime.PROVIDERS[provider] not in onnxruntime.get_available_providers():
         pytest.skip("needs onnxruntime-gpu")
+    sam2_export, reference = map(request.getfixturevalue, ("sam2_export", "reference"))
     engine = Engine(weights=sam2_export, runtime="onnx", quality="fast", provider=provider)
     expected, labels = two_rounds_each([reference, engine], clip.frames, clip.labels)
     assert least_overlap(labels, expected) >= 0.98

@@ -150,8 +150,9 @@ def test_plugin_nodes_need_the_library(paper_export, stand_in, monkeypatch):
 
 
 @pytest.mark.gpu
-def test_tensorrt_gives_the_cpus_masks(sam2_export, weights, clip):
+def test_tensorrt_gives_the_cpus_masks(request, weights, clip):
     pytest.importorskip("tensorrt")
+    sam2_export = request.getfixturevalue("sam2_export")
     reference = Engine(weights=weights, device="cpu", quality="fast", precision="fp32")
     engine = Engine(weights=sam2_export, runtime="tensorrt", quality="fast")
     expected, labels = two_rounds_each([reference, engine], clip.frames, clip.labels)
