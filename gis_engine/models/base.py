@@ -13,7 +13,7 @@ from gis_engine.prompts import Size
 from gis_engine.raster_prompts import RasterPrompts
 
 # A frame's cached tensors, what a model memorises of an annotated frame, and what it carries along a sweep.
-# The rounds hold on to all three and never look inside.
+# The rounds hold on to all three and never look inside. The last is nested tensors, or `Routed`.
 Features = Any
 FrameMemory = Any
 TrackingState = Any
@@ -92,6 +92,21 @@ class Origin(NamedTuple):
     features: Features
     masks: Sequence[Crop]  # K of them
     conditioning: Sequence[Mapping[int, ConditioningFrame]]  # for each object, by frame, as `consults` chose them
+
+
+class Route(Protocol):
+    def ahead(self, segmenter: Any) -> tuple["Route", Callable[[TrackingState], TrackingState] | None]:
+        """The route past the next frame, and how the tensors must change before that frame, if at all."""
+
+
+class Routed(NamedTuple):
+    """The tracking state of a model that decides something on the host at each frame.
+
+    `step` and `remember` get only its tensors, so that a GPU can replay them as one graph.
+    """
+
+    route: Route
+    tensors: TrackingState
 
 
 class Prediction(NamedTuple):

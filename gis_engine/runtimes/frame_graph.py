@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gis_engine.models.base import Features, TrackingState
+from gis_engine.models.base import Features, Routed, TrackingState
 from gis_engine.runtimes import cuda_transfers
 from gis_engine.runtimes.cuda_graphs import Graphs, contiguous_copy, eagerly, signature
 from gis_engine.runtimes.layout import ALIGNMENT, Layout
@@ -37,19 +37,16 @@ class PackedState(NamedTuple):
 
 def unpacked(state: TrackingState) -> TrackingState:
     """The state as its model knows it."""
+    if isinstance(state, Routed):
+        return state._replace(tensors=unpacked(state.tensors))
     return state.graph.unpack(state) if isinstance(state, PackedState) else state
 
 
 def replay_frame(
     graphs: Graphs, advance: Advance, state: TrackingState, features: Features, arrays: Sequence[np.ndarray]
-) -> tuple[TrackingState, Download] | None:
-    """Queue `advance`. None if the state is more than tensors, in which case each stage has its own graph."""
-    if isinstance(state, PackedState):
-        shapes = state.graph.state_shapes
-    elif all(isinstance(leaf, Tensor) for leaf in tree_leaves(state)):
-        shapes = signature(tree_leaves(state))
-    else:
-        return None
+) -> tuple[TrackingState, Download]:
+    """Queue `advance` on a state that is all tensors."""
+    shapes = state.graph.state_shapes if isinstance(state, PackedState) else signature(tree_leaves(state))
     inputs = tree_leaves(features)
     with torch.inference_mode(), graphs.turn():
 

@@ -11,10 +11,10 @@ from torch import Tensor
 from gis_engine.errors import DeviceMemoryError
 from gis_engine.masks.stored import PredictedMask
 from gis_engine.masks.views import Crop
-from gis_engine.models.base import AnnotationInput, Features, FrameMemory, Segmenter, TrackingState
+from gis_engine.models.base import AnnotationInput, Features, FrameMemory, Routed, Segmenter, TrackingState
 from gis_engine.raster_prompts import RasterPrompts
 from gis_engine.runtimes.base import DeviceRuntime
-from gis_engine.runtimes.frame_graph import replay_frame
+from gis_engine.runtimes.frame_graph import replay_frame, unpacked
 from gis_engine.runtimes.loaded_model import LoadedModel
 from gis_engine.session.last_round import LastRound
 
@@ -51,9 +51,15 @@ class Pipeline(NamedTuple):
         self, state: TrackingState, features: Features, last_round: LastRound | None = None
     ) -> tuple[TrackingState, Callable[[], list[PredictedMask]]]:
         """Queue a frame's work. Returns the state past it, and a function that waits for its results."""
+        if isinstance(state, Routed):
+            route, change = state.route.ahead(self.segmenter)
+            tensors, masks = self.step(
+                change(unpacked(state.tensors)) if change else state.tensors, features, last_round
+            )
+            return Routed(route, tensors), masks
         runtime, arrays = self.runtime, last_round or ()
-        if replayed := runtime.graphs and replay_frame(runtime.graphs, self._advance, state, features, arrays):
-            state, wait = replayed
+        if runtime.graphs:
+            state, wait = replay_frame(runtime.graphs, self._advance, state, features, arrays)
         else:
             state, results = self._advance(state, features, *map(runtime.upload, arrays))
             wait = runtime.download(*results)

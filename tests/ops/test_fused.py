@@ -15,11 +15,12 @@ from gis_engine.models.layers import Conv, Dense, FeedForward, Norm
 from gis_engine.models.sam2 import positions, signs
 from gis_engine.models.sam2.checkpoint import locate, read_weights
 from gis_engine.models.sam2.decoder import Decoded, MaskDecoder, choose
-from gis_engine.models.sam2.encoder import Features
+from gis_engine.models.sam2.encoder import EncoderLayers, Features, ImageEncoder
 from gis_engine.models.sam2.memory_attention import MemoryAttention, MemoryAttentionLayers
 from gis_engine.models.sam2.memory_bank import Entry, MemoryPolicy, MemorySettings
 from gis_engine.models.sam2.memory_encoder import MemoryEncoder
 from gis_engine.models.sam2.tokens import AllTokens, TokenSelector, inside_tokens
+from gis_engine.models.sam2.variants import VARIANTS
 from gis_engine.ops.fusion import Fuser, fusing
 from gis_engine.torch_private import tree_leaves, tree_map
 
@@ -153,6 +154,12 @@ def test_depthwise_convolution(agrees):
 
 def test_blend(agrees):
     agrees(Blend.forward, Blend(), *map(exact, (blobs(3), blobs(3).flip(0), torch.tensor([0.3, 1.0, 0.8]))))
+
+
+def test_picture_embedding(agrees):
+    shared = EncoderLayers(weights(), VARIANTS["sam2"].encoder)
+    del shared.blocks  # They would only be copied.
+    agrees(ImageEncoder.embed, ImageEncoder(shared, 4, 6, False), torch.randint(256, (2, 64, 96, 3), dtype=torch.uint8))
 
 
 def test_mask_embedding(agrees):

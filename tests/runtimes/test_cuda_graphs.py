@@ -12,13 +12,16 @@ import pytest
 import torch
 
 from gis_engine import Engine, Mask
+from gis_engine.evaluation.made_clips import aquarium
 from gis_engine.models.base import Prediction, Reliability
 from gis_engine.models.sam2.settings import QUALITIES
 from gis_engine.ops.branches import together
+from gis_engine.prompts import Size
 from gis_engine.runtimes import cuda_graphs
 from gis_engine.runtimes.cuda_graphs import Graphs
 from gis_engine.runtimes.torch_runtime import TorchRuntime
 from tests.runtimes.cuda_stand_in import Gpu, RuleBrokenError
+from tests.runtimes.exports import small_paper_weights
 from tests.toy_model import ToySegmenter, toy_spec
 
 CPU = torch.device("cpu")
@@ -151,23 +154,25 @@ def test_the_stand_in_notices_a_race_and_a_lost_workspace(gpu):
             graphs.call(torch.neg, torch.ones(2))
 
 
-def test_the_default_model_replays_as_it_runs_and_resumes_in_mid_round(gpu, weights, clip, tmp_path, monkeypatch):
-    fast = QUALITIES["fast"]
+@pytest.mark.parametrize("model", ["sam2", "paper"])
+def test_a_model_replays_as_it_runs_and_resumes_in_mid_round(gpu, model, weights, tmp_path, monkeypatch):
+    fast, clip = QUALITIES["fast"], aquarium(5, Size(64, 96))
     small = replace(fast, grids=((6, 10),), coarse_context=False, memory=replace(fast.memory, tokens=40))
+    arguments = (weights, "cpu", "torch", small) if model == "sam2" else (small_paper_weights(tmp_path, "iap"), "cpu")
     monkeypatch.setattr("gis_engine.engine.TorchRuntime", partial(TorchRuntime, static_shapes=True))
 
     def rounds(engine):
-        session, found = engine.open(clip.frames[:5]), []
+        session, found = engine.open(clip.frames), []
         for frame in (0, 4):
             session.annotate(frame, [Mask(k, clip.labels[frame] == k) for k in (1, 2)])
             found += islice(session.propagate(), 1)
             session.save(tmp_path / "work.gis", overwrite=True)
-            session = engine.resume(tmp_path / "work.gis", clip.frames[:5])
+            session = engine.resume(tmp_path / "work.gis", clip.frames)
             found += session.propagate()
         return np.stack([result.logits(2) for result in found]), [result.score for result in found]
 
-    logits, scores = rounds(Engine(weights=weights, quality=small, device="cpu", precision="fp32"))
-    engine = Engine(weights=weights, quality=small, device="cpu", precision="fp32")
+    logits, scores = rounds(Engine(model, *arguments, precision="fp32"))
+    engine = Engine(model, *arguments, precision="fp32")
     gpu.adopt(engine._model.runtime, encode_batch=3)
     with gpu.running():
         replayed = rounds(engine)

@@ -1,6 +1,6 @@
 """The stages behind the interface that the rounds use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from gis_engine.models.base import (
     Origin,
     Prediction,
     Reliability,
+    Routed,
     Runtime,
     Stages,
 )
@@ -37,13 +38,28 @@ class FrameMemory(NamedTuple):
     probability: Tensor  # [1, h, w]
 
 
-class TrackingState(NamedTuple):
+class Carried(NamedTuple):
+    memory: Memory
+    neighbor: Grids
+    probability: Tensor  # [K, h, w]
+
+
+class PaperRoute(NamedTuple):
+    """See `Route`. The annotated frames that are consulted change along a sweep."""
+
     frame: int  # the next to segment
     direction: int
     conditioning: Sequence[Mapping[int, ConditioningFrame]]
-    neighbor: Grids
-    probability: Tensor  # [K, h, w]
-    memories: dict[tuple[tuple[int, ...], ...], Memory]  # the last one assembled, by the frames consulted
+    assembled: tuple[tuple[int, ...], ...]  # each object's frames in the memory that is carried
+
+    def choice(self) -> tuple[tuple[int, ...], ...]:
+        return tuple(consulted(frames, self.frame) for frames in self.conditioning)
+
+    def ahead(self, segmenter: "PaperSegmenter") -> tuple["PaperRoute", Callable[[Carried], Carried] | None]:
+        after = self._replace(frame=self.frame + self.direction, assembled=self.choice())
+        if after.assembled == self.assembled:
+            return after, None
+        return after, lambda carried: carried._replace(memory=segmenter.assemble(self))
 
 
 def consulted(conditioning: Mapping[int, ConditioningFrame], target: int) -> tuple[int, ...]:
@@ -103,49 +119,43 @@ class PaperSegmenter:
         """The choice changes along a sweep, so any may be needed."""
         return annotated
 
-    def begin(self, origin: Origin) -> TrackingState:
+    def begin(self, origin: Origin) -> Routed:
         probability = [
             frames[origin.frame].memory.probability
             if origin.frame in frames
             else shrink(self._on_device(mask.full()), self._config.shrink)
             for mask, frames in zip(origin.masks, origin.conditioning, strict=True)
         ]
-        start = origin.frame + origin.direction
-        return TrackingState(
-            start, origin.direction, origin.conditioning, origin.features.local, torch.cat(probability), {}
-        )
+        route = PaperRoute(origin.frame + origin.direction, origin.direction, origin.conditioning, ())
+        return self._routed(route, origin.features.local, torch.cat(probability))
 
-    def step(self, state: TrackingState, features: Features) -> Prediction:
-        choice = tuple(consulted(frames, state.frame) for frames in state.conditioning)
-        if choice not in state.memories:
-            state.memories.clear()
-            state.memories[choice] = self._assemble(state.conditioning, choice)
-        return self._stages("step")(state.memories[choice], state.neighbor, state.probability, features)
+    def step(self, state: Carried, features: Features) -> Prediction:
+        return self._stages("step")(*state, features)
 
     def blend(self, logits: Tensor, previous: Tensor, weight: Tensor) -> Tensor:
         return self._stages("blend")(logits, previous, weight)
 
     def remember(
-        self, state: TrackingState, features: Features, logits: Tensor, outputs: Tensor
-    ) -> tuple[TrackingState, Reliability]:
+        self, state: Carried, features: Features, logits: Tensor, outputs: Tensor
+    ) -> tuple[Carried, Reliability]:
         probability, reliability = self._stages("remember")(logits, outputs)
-        frame = state.frame + state.direction
-        return state._replace(frame=frame, neighbor=features.local, probability=probability), reliability
+        return Carried(state.memory, features.local, probability), reliability
 
-    def narrow(self, state: TrackingState, rows: Sequence[int]) -> TrackingState:
-        probability = state.probability[self._upload(np.array(rows))]
-        return state._replace(
-            conditioning=[state.conditioning[row] for row in rows], probability=probability, memories={}
-        )
+    def narrow(self, state: tuple[PaperRoute, Carried], rows: Sequence[int]) -> Routed:
+        route, carried = state
+        route = route._replace(conditioning=[route.conditioning[row] for row in rows])
+        return self._routed(route, carried.neighbor, carried.probability[self._upload(np.array(rows))])
+
+    def _routed(self, route: PaperRoute, neighbor: Grids, probability: Tensor) -> Routed:
+        return Routed(route._replace(assembled=route.choice()), Carried(self.assemble(route), neighbor, probability))
 
     def _on_device(self, mask: np.ndarray) -> Tensor:
         """A bool mask at the video's size -> padded, fp32 `[1, H, W]`."""
         return self._upload(self._canvas.pad(self._canvas.fit(mask)[..., None]))[None, ..., 0].float()
 
-    def _assemble(
-        self, conditioning: Sequence[Mapping[int, ConditioningFrame]], choice: Sequence[Sequence[int]]
-    ) -> Memory:
+    def assemble(self, route: PaperRoute) -> Memory:
         """The objects' memories side by side, so that each annotated frame's attention is computed once."""
+        conditioning, choice = route.conditioning, route.choice()
         frames = sorted({frame for frames in choice for frame in frames})
         keys, values = [], []
         for frame in frames:

@@ -4,13 +4,13 @@ from torch import nn
 
 from gis_engine.digests import file_digest
 from gis_engine.io.paths import expand_home
-from gis_engine.models.base import AnnotationInput, ConditioningFrame, Prediction, Reliability
+from gis_engine.models.base import AnnotationInput, ConditioningFrame, Prediction, Reliability, Routed
 from gis_engine.models.paper import stages
 from gis_engine.models.paper.checkpoint import load_network
 from gis_engine.models.paper.config import Config
 from gis_engine.models.paper.inputs import Canvas
 from gis_engine.models.paper.network import Features
-from gis_engine.models.paper.segmenter import MOST_FRAMES, FrameMemory, PaperSegmenter, TrackingState
+from gis_engine.models.paper.segmenter import MOST_FRAMES, Carried, FrameMemory, PaperRoute, PaperSegmenter
 from gis_engine.models.paper.transfer import Memory
 from gis_engine.models.spec import ExportSpec, ModelSpec, StageSpec, WeightsPath
 from gis_engine.models.trainable import fold
@@ -72,7 +72,7 @@ PAPER = ModelSpec(
         "blend": StageSpec(["logits"], _by_object),
         "remember": StageSpec(["probability", "reliability"], _by_object),
     },
-    named_tuples=[Features, Memory, FrameMemory, TrackingState, Prediction, Reliability],
+    named_tuples=[Features, Memory, FrameMemory, Routed, PaperRoute, Carried, Prediction, Reliability],
     state_version=1,
     # The authors' checkpoint has never been tried in int8.
     int8_by_default=False,

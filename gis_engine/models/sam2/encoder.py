@@ -16,6 +16,7 @@ from gis_engine.models.pictures import imagenet_range
 from gis_engine.models.sam2.hiera import Block, far_bias_table, from_windows, to_z_order
 from gis_engine.models.sam2.variants import HieraConfig
 from gis_engine.models.sam2.weights import Weights, chain
+from gis_engine.ops.fusion import fused
 
 # On a CPU, strips of this many pixels keep the early blocks' activations in cache.
 _CPU_STRIP = 64
@@ -71,8 +72,7 @@ class ImageEncoder(nn.Module):
     def forward(self, image: Tensor) -> Features:
         """image: RGB uint8 `[B, 16 H, 16 W, 3]`."""
         shared, config, height, width = self.shared, self.shared.config, self._height, self._width
-        rows = image.flatten(2).float().mul_(self.pixel_scale).add_(self.pixel_shift)
-        chunks = map(self._encode_patches, self._embed(rows.to(self.encoding.dtype).view(image.shape)))
+        chunks = map(self._encode_patches, self._embed_strips(image) if is_eager_cpu(image) else [self.embed(image)])
         by_token = (joined(parts).unflatten(1, (4, -1)).flatten(2) for parts in zip(*chunks, strict=True))
         grid, skip8, skip4 = (from_windows(patches, 2, height, width) for patches in by_token)
         _, third, fourth = config.stage_starts
@@ -91,15 +91,21 @@ class ImageEncoder(nn.Module):
         embedding = fine.view(-1, 2, width // 2, 2, 256) + shared.from32(grid).flatten(0, 1)[:, None, :, None]
         return Features(embedding.view(-1, height * width, 256), skip8.flatten(1, 2), skip4.flatten(1, 2))
 
-    def _embed(self, image: Tensor) -> Iterator[Tensor]:
-        """Normalised `[B, 16 H, 16 W, 3]` -> the patches `[some, 64, C]`, in order."""
-        if not is_eager_cpu(image):
-            patches = to_z_order(self.shared.embed(image), 3)
-            yield (patches.view(-1, *self.encoding.shape) + self.encoding).flatten(0, 1)
-            return
+    @fused("gis_engine.models.sam2.kernels.encoder:embed")
+    def embed(self, image: Tensor) -> Tensor:
+        """RGB uint8 `[B, 16 H, 16 W, 3]` -> the patches `[all, 64, C]`."""
+        patches = to_z_order(self.shared.embed(self._normalised(image)), 3)
+        return (patches.view(-1, *self.encoding.shape) + self.encoding).flatten(0, 1)
+
+    def _normalised(self, image: Tensor) -> Tensor:
+        rows = image.flatten(2).float().mul_(self.pixel_scale).add_(self.pixel_shift)
+        return rows.to(self.encoding.dtype).view(image.shape)
+
+    def _embed_strips(self, image: Tensor) -> Iterator[Tensor]:
+        """As `embed`, a few patches at a time."""
         per_strip = _CPU_STRIP * image.shape[2] // _PATCH_PIXELS**2
         # A strip's convolution reaches three pixels above it; four make one row of output, which is dropped.
-        for padded in F.pad(image, (0, 0, 0, 0, 4, 0)):
+        for padded in F.pad(self._normalised(image), (0, 0, 0, 0, 4, 0)):
             for top, encoding in zip(range(0, image.shape[1], _CPU_STRIP), self.encoding.split(per_strip), strict=True):
                 yield to_z_order(self.shared.embed(padded[None, top : top + _CPU_STRIP + 4])[:, 1:], 3) + encoding
 

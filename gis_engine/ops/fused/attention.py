@@ -62,7 +62,7 @@ def attention_tile(like: Tensor, queries: int, keys: int, width: int) -> dict[st
     # Only Hopper's tensor cores read from shared memory, which leaves registers for wide heads.
     cramped = width > 128 and gpu.card_of(like.device).capability[0] != 9
     height = min(block(queries), 32 if cramped else 64)
-    step = min(block(keys), 32 if cramped else 256 if height == 16 and width <= 32 else 64)
+    step = min(block(keys), 16 if cramped else 256 if height == 16 and width <= 32 else 64)
     stages = stages_that_fit(
         like, 2 * step * block(width), height * block(width), 1 if keys <= step else 3 - (64 < width <= 128)
     )

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from torch import nn
 
-from gis_engine.models.base import AnnotationInput, Origin
+from gis_engine.models.base import AnnotationInput, Origin, Routed
 from gis_engine.prompts import Size, masks_from_labels
 from gis_engine.raster_prompts import RasterPrompts, read_prompts
 from gis_engine.runtimes.loaded_model import LoadedModel
@@ -22,6 +22,7 @@ def run_example(model: LoadedModel, size: Size, objects: int, steps: int) -> Non
     masks = list(prompts.masks.values())
     frame = AnnotationInput(picture, features, 0 * labels, [], prompts, RasterPrompts())
     state = segmenter.begin(Origin(0, 1, features, masks, model.spec.export.annotate_example(segmenter, frame)))
+    state = state.tensors if isinstance(state, Routed) else state
     features = segmenter.encode(segmenter.prepare(np.roll(picture, 3, 1)))
     for _ in range(steps):
         logits, outputs = segmenter.step(state, features)
