@@ -38,7 +38,9 @@ def compare(folder: Path, spec: ModelSpec, checkpoint: Checkpoint, size: Size) -
     The object counts are other than the one that was traced.
     """
     folder, manifest = read_export(folder)
-    exported = cache(partial(OnnxRuntime(folder, manifest, "cpu").stage, named_tuples=spec.named_tuples))
+    exported = cache(
+        partial(OnnxRuntime(folder, manifest, "cpu").stage, named_tuples=spec.named_tuples, replayed=False)
+    )
     tolerance, largest = TOLERANCES[manifest.precision], dict[str, float]()
 
     @torch.inference_mode()
