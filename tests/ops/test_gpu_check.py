@@ -43,10 +43,12 @@ def test_every_step_runs_at_small_sizes_without_av(tmp_path):
     log = (tmp_path / "out/log.txt").read_text()
     assert status == 0, log
     steps = json.loads((tmp_path / "out/summary.json").read_text())["steps"]
-    assert [step["outcome"] for step in steps] == ["passed" if shutil.which("nvcc") else "skipped"] + ["passed"] * 8
+    assert [step["outcome"] for step in steps] == ["passed", "passed" if shutil.which("nvcc") else "skipped"] + [
+        "passed"
+    ] * 9
     assert bool(list(copy.glob("gis_engine/ops/_cuda*.so"))) == bool(shutil.which("nvcc"))
     assert "portable  works" in log
-    for suite in ("ops", "engine", "paper"):
+    for suite in ("headline", "ops", "paper"):
         assert json.loads((tmp_path / f"out/{suite}.json").read_text())["benchmarks"]
 
 

@@ -9,6 +9,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from gis_engine.ops import global_transfer, local_distance, neighborhood_attention
 from gis_engine.ops.attention import ATTENTION
 from gis_engine.ops.attention import portable as attention
+from gis_engine.ops.attention.call import AttentionCall
+from gis_engine.ops.attention.portable import run_masked
 from gis_engine.ops.distance import DISTANCE
 from gis_engine.ops.distance import portable as distance
 from gis_engine.ops.transfer import TRANSFER
@@ -90,3 +92,14 @@ def test_off_the_cpu_nothing_depends_on_the_data():
     for run, operation, given in calls:
         meta = [argument.to("meta") if isinstance(argument, torch.Tensor) else argument for argument in given]
         assert 0 < flops(run, operation, meta) < math.inf
+
+
+def test_a_gpus_masked_form_of_attention():
+    inputs = Inputs()
+    grids, extras = (
+        [inputs.normal(2, *shape, size) for size in sizes]
+        for shape, sizes in [((9, 17), (16, 16, 8)), ((30,), (16, 8))]
+    )
+    arguments = *grids, 5, 0.3, "query", *extras, inputs.bias(2, 30, unused=0.3), inputs.flags(2, 9, 17, share=0.7)
+    run_masked(result := torch.empty_like(grids[2]), AttentionCall(*arguments))
+    torch.testing.assert_close(result.double(), oracles.attention(*arguments), atol=3e-5, rtol=3e-5)

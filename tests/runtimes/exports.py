@@ -1,5 +1,7 @@
 """What the tests of exports share."""
 
+import os
+
 import numpy as np
 import torch
 
@@ -12,6 +14,8 @@ from gis_engine.models.paper.network import Network
 from gis_engine.prompts import Size
 
 SMALL = Size(100, 150)
+# The same stages on a grid turned on its side, which take as long again to export and to build.
+PORTRAIT = os.environ.get("GIS_TEST_PORTRAIT") == "1"
 
 
 def small_clip(fish=2):

@@ -87,6 +87,13 @@ def test_a_missing_device_is_refused(options, cause):
         Engine(**options)
 
 
+def test_a_gpu_that_torch_cannot_use_is_warned_of(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with pytest.warns(RuntimeWarning, match="update the driver"):
+        assert TorchRuntime().device.type == "cpu"
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "auto"])
 def test_a_gpu_gives_the_cpus_masks(weights, clip, precision):

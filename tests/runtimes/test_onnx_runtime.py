@@ -24,7 +24,7 @@ from gis_engine.models.sam2.queries import DenseQueries
 from gis_engine.runtimes import onnx_runtime
 from gis_engine.runtimes.diagnosis import runtimes
 from gis_engine.runtimes.manifest import read_export
-from tests.runtimes.exports import SMALL, least_overlap, small_clip, two_rounds_each
+from tests.runtimes.exports import PORTRAIT, SMALL, least_overlap, small_clip, two_rounds_each
 
 EXAMPLE = Path(__file__).parents[2] / "export/track.py"
 
@@ -39,7 +39,7 @@ def exported(sam2_export):
     return Engine(weights=sam2_export, device="cpu", runtime="onnx", quality="fast")
 
 
-@pytest.mark.parametrize("orientation", ["landscape", "portrait"])
+@pytest.mark.parametrize("orientation", ["landscape", *["portrait"] * PORTRAIT])
 @pytest.mark.parametrize(("name", "objects"), [("dog", 1), ("dogs-jump", 3)])
 def test_two_rounds_on_a_real_clip(davis, reference, exported, name, objects, orientation):
     paths = list_images(davis / "JPEGImages/480p" / name)[:6]
