@@ -4,13 +4,15 @@ import json
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from gis_engine.cli import options
 from gis_engine.errors import InputError
-from gis_engine.prompts import Size
+
+if TYPE_CHECKING:
+    from gis_engine.prompts import Size
 
 _SMALLEST_SIDE = 32
 
@@ -86,7 +88,7 @@ def bench(
 
 
 def _launches(
-    model: str, weights: Path | None, quality: str, size: Size | None, objects: int
+    model: str, weights: Path | None, quality: str, size: "Size | None", objects: int
 ) -> tuple[dict[str, Any], str]:
     from gis_engine.benchmarking.launches import count_launches
     from gis_engine.benchmarking.table import launches_table

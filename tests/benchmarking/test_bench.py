@@ -69,7 +69,7 @@ def test_each_figure_counts_the_work_that_it_names(toy, frames):
     assert figures["first_pass"]["fps"] == pytest.approx(6 / (0.132 + 0.001 + 5 * 0.127))
     assert figures["later_round"]["fps"] == pytest.approx(4 / (0.001 + 4 * 0.025))
     calls = {"read": 6, "prepare": 6, "encode": 6, "annotate": 1, "begin": 1, "step": 5, "remember": 5, "labels": 5}
-    assert {stage: times["calls"] for stage, times in figures["stages"].items()} == calls
+    assert {stage: times["calls"] for stage, times in figures["stages"].items()} == calls | {"frame": 5}
     assert {stage: figures["stages"][stage]["p50_ms"] / 1e3 for stage in COSTS} == pytest.approx(COSTS)
 
 
@@ -185,6 +185,6 @@ def test_the_command_with_the_real_model(capsys, tmp_path, weights):
     assert code == 0, errors
     report = json.loads((tmp_path / "report.json").read_text())
     assert text == table(report) + "\n"
-    assert [*report["engine"]["stages"]] == [*STAGES]
+    assert [*report["engine"]["stages"]] == [stage for stage in STAGES if stage != "encode_many"]
     assert report["versions"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
     assert report["workload"]["objects"] == 2 and 0.02 < report["workload"]["covered"] < 0.3

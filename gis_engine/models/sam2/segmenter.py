@@ -36,17 +36,17 @@ class Sam2Segmenter:
         self.plane, self.least_weight = Plane((4 * height, 4 * width)), settings.least_weight
 
     def prepare(self, frame: np.ndarray) -> Tensor:
-        return self._runtime.pin(resize(frame, self._picture)[None])
+        return self._runtime.pin(resize(frame, self._picture))
 
     def encode(self, image: Tensor) -> Features:
-        return self._stages("encode")(self._runtime.upload(image))
+        return self._stages("encode")(self._runtime.upload(image)[None])
 
     def encode_many(self, images: Sequence[Tensor]) -> list[Features]:
         if 3 * len(images) < (batch := self._runtime.encode_batch) or len(images) < 2:
             return [self.encode(image) for image in images]
         # A batch is filled up, since each size would need a graph of its own.
         uploaded = [self._runtime.upload(image) for image in images]
-        features = self._stages("encode")(torch.cat(uploaded + uploaded[:1] * (batch - len(images))))
+        features = self._stages("encode")(torch.stack(uploaded + uploaded[:1] * (batch - len(images))))
         # Copies, so that dropping a frame from the cache frees its memory.
         apart = [[torch.empty_like(tensor[:1]) for _ in range(batch)] for tensor in features]
         for tensor, copies in zip(features, apart, strict=True):
