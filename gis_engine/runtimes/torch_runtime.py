@@ -1,5 +1,6 @@
 """Stages in eager torch: fused by oneDNN on a CPU, and on a GPU fused by Triton and replayed as CUDA graphs."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,6 +15,9 @@ from gis_engine.ops.fusion import TOLERANCES, Fuser, fusing
 from gis_engine.ops.gpu import card_of
 from gis_engine.runtimes.base import DeviceRuntime
 from gis_engine.runtimes.devices import choose_device, choose_dtype, has_bf16_instructions
+
+# They belong to the whole process, so two threads must not save and restore them at once.
+_TF32_SETTINGS = threading.Lock()
 
 
 class TorchRuntime(DeviceRuntime):
@@ -56,11 +60,12 @@ class TorchRuntime(DeviceRuntime):
 def _without_tf32() -> Iterator[None]:
     """Torch lets convolutions round their factors as coarsely as fp16, and a host may ask that of matmuls too."""
     settings = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
-    before = [each.fp32_precision for each in settings]
-    try:
-        for each in settings:
-            each.fp32_precision = "ieee"
-        yield
-    finally:
-        for each, precision in zip(settings, before, strict=True):
-            each.fp32_precision = precision
+    with _TF32_SETTINGS:
+        before = [each.fp32_precision for each in settings]
+        try:
+            for each in settings:
+                each.fp32_precision = "ieee"
+            yield
+        finally:
+            for each, precision in zip(settings, before, strict=True):
+                each.fp32_precision = precision
