@@ -43,7 +43,7 @@ def batch(
     from gis_engine.integrations.batch.listing import read_jobs
     from gis_engine.integrations.batch.ray_cluster import cluster
     from gis_engine.integrations.batch.worker import Plan, Worker
-    from gis_engine.io.export import FORMATS
+    from gis_engine.io.formats import FORMATS
 
     output = expand_home(output)
     if (workers or address) and not ray:

@@ -2,31 +2,28 @@
 
 import os
 import re
+import zipfile
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gis_engine.errors import InputError
-from gis_engine.io import formats
 from gis_engine.io.atomic import replacing
-from gis_engine.io.masks import MAX_PNG_ID, is_written_like_ours, resize_labels, write_labels
-from gis_engine.io.overlay import VIDEO_SUFFIXES
+from gis_engine.io.formats import FORMATS, find_format
+from gis_engine.io.formats._base import Files
+from gis_engine.io.formats._labels import Labels
+from gis_engine.io.formats._options import Options
+from gis_engine.io.frame_slice import WHOLE
 from gis_engine.io.paths import expand_home
-from gis_engine.io.video import Video, stored_size
+from gis_engine.io.video import Video, frame_slice, stored_size
 
-# Each format that writes one file, and that file's name when the output is a folder.
-_ONE_FILE = {
-    "coco": (formats.write_coco, "coco.json"),
-    "cvat": (formats.write_cvat, "annotations.xml"),
-    "boxes": (formats.write_boxes, "boxes.json"),
-    "polygons": (formats.write_polygons, "polygons.json"),
-    "overlay": (formats.write_overlay, "overlay.mp4"),
-}
-FORMATS = ("davis", *_ONE_FILE)
-_BY_SUFFIX = {".json": "coco", ".xml": "cvat", ".zip": "davis", ".png": "davis"} | dict.fromkeys(
-    VIDEO_SUFFIXES, "overlay"
-)
+_BY_SUFFIX = {suffix: name for name in FORMATS for suffix in find_format(name).default_for}
+# A picture, a video or a zip. No other kind of file may pass for one.
+_MEDIA = {".zip", *(suffix for name in FORMATS for suffix in find_format(name).suffixes)}
 # What looks like a file's type. Names such as `masks.v2` and `take.001` are folders.
 _FILE_SUFFIX = re.compile(r"\.([a-z]{2}[a-z0-9]{0,3}|h5|7z|m4v|3gp)")
 
@@ -43,18 +40,28 @@ def check_destination(
     path: Path, files: Sequence[Path], inputs: Iterable[Path | None], overwrite: bool, ours: Container[Stamp] = ()
 ) -> None:
     """Refuse `files`, at or under `path`, that cannot be written, are input, or exist unasked and are not `ours`."""
-    nearest = next(folder for folder in files[0].absolute().parents if folder.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise InputError(f"cannot write to {path}: {nearest} is not a writable folder")
+    folders = {file.absolute().parent for file in files}
+    for folder in folders:
+        nearest = next(each for each in (folder, *folder.parents) if each.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+            raise InputError(f"cannot write to {path}: {nearest} is not a writable folder")
     existing = [file for file in files if file.exists()]
+    within = (folder for folder in folders if path.absolute() in folder.parents)
+    taken = {_identity(each) for each in (path, *within, *existing) if each.exists()}
     for source in filter(None, inputs):
-        if source.exists() and any(each.exists() and each.samefile(source) for each in (path, *existing)):
+        if source.exists() and _identity(source) in taken:
             raise InputError(f"the output would replace the input {source}: write it somewhere else")
     for file in existing:
         if not file.is_file():
             raise InputError(f"cannot write {file}: it is not a file")
         if not overwrite and stamp(file) not in ours:
             raise InputError(f"{file} exists: write elsewhere, or pass --overwrite (overwrite=True)")
+
+
+def one_file_name(format: str, options: Mapping[str, Any]) -> str:
+    """A name under which all of an export is one file: a zip, unless the format has a file of its own."""
+    name = find_format(format).file_name
+    return name if name and not options.get("images") else "labels.zip"
 
 
 class Export:
@@ -69,80 +76,104 @@ class Export:
         overwrite: bool,
         inputs: Iterable[Path] = (),
         ours: Container[Stamp] = (),
+        **options: Any,
     ) -> None:
-        self.path, self._video, self._inputs = expand_home(path), video, [video.path, *inputs]
+        """`classes` has every object's class name, by id."""
+        self.path, self._inputs, self._overwrite = expand_home(path), [video.path, *inputs], overwrite
         is_folder = self.path.is_dir() or os.fspath(path).endswith(("/", os.sep))
         suffix = "" if is_folder else self.path.suffix.lower()
-        self._format = format or _BY_SUFFIX.get(suffix, "davis")
-        # Under `davis`, only a suffix that looks like a file's type makes the output one file.
-        self._suffix = "" if self._format == "davis" and not _FILE_SUFFIX.fullmatch(suffix) else suffix
-        self._check_format(max(classes, default=0))
-        self._is_series = self._format == "davis" and not self._suffix
-        if self._suffix:
-            self.files = [self.path]
-        elif self._is_series:
-            self.files = [self.path / f"{name}.png" for name in video.names]
-        else:
-            self.path /= _ONE_FILE[self._format][1]
-            self.files = [self.path]
+        name = format or _BY_SUFFIX.get(suffix, "davis")
+        self._format = find_format(name)
+        # For a format that is mostly a folder, only a suffix that looks like a file's type makes the output one file.
+        self._suffix = suffix if self._format.file_name or _FILE_SUFFIX.fullmatch(suffix) else ""
+        chosen = Options.of(options, name, self._format.options)
+        size = video.size if self._format.displayed else stored_size(video)
+        self._labels = Labels(video, range(len(video)), size, _kept(classes, chosen), chosen)
+        self._check_suffix(name)
+        self._format.check(self._labels)
+        if not (self._suffix or self._format.folder):
+            self.path, self._suffix = self.path / self._format.file_name, Path(self._format.file_name).suffix
+        self._folder = self.path.parent if self._suffix else self.path
+        self.files = [self._folder / name for name in self._files(self._labels)]
         check_destination(self.path, self.files, self._inputs, overwrite, ours)
-        self._overwrite = overwrite
 
     def write(self, labels_of: Callable[[int], np.ndarray], frames: Sequence[int] | None = None) -> list[Path]:
         """`labels_of` gives a frame's label map at the displayed size. Returns the files that were written."""
-        size = self._video.size if self._format == "overlay" else stored_size(self._video)
-        frames = range(len(self._video)) if frames is None else frames
-        labels = formats.Labels(frames, lambda frame: resize_labels(labels_of(frame), size))
-        if not frames:
+        labels = replace(self._labels, labels_of=labels_of, frames=self._labels.frames if frames is None else frames)
+        if not labels.frames:
             raise InputError("no frame is finished for all the objects: there is nothing to write")
-        files = [self.files[frame] for frame in frames] if self._is_series else self.files
-        # An older mask of a frame that is left out would pass for part of this export.
-        stale = {*self.files} - {*files} | {*(self._stale() if self._overwrite and self._is_series else [])}
-        with replacing(files) as drafts:
-            if self._format != "davis":
-                _ONE_FILE[self._format][0](drafts[0], self._video, labels)
-            elif self._suffix == ".zip":
-                formats.write_zip(drafts[0], self._video, labels)
-            else:
-                for draft, (_, each) in zip(drafts, labels, strict=True):
-                    write_labels(draft, each)
+        writers = self._files(labels)
+        files = [self._folder / name for name in writers]
+        # An older file of a frame that is left out would pass for part of this export.
+        stale = {*self.files} - {*files}
+        # Beside part of a video, the other frames' files may well be wanted.
+        if self._overwrite and not self._suffix and frame_slice(labels.video) == WHOLE:
+            stale.update(self._stale())
+        with replacing(files, folder=self._folder) as drafts:
+            for draft, write in zip(drafts, writers.values(), strict=True):
+                write(draft)
         for file in stale:
             file.unlink(missing_ok=True)
         return files
 
-    def _check_format(self, largest_id: int) -> None:
-        format, suffix = self._format, self._suffix
-        if format not in FORMATS:
-            raise InputError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
-        if format == "overlay" and suffix and suffix not in VIDEO_SUFFIXES:
-            raise InputError(f"an overlay's name must end in {', '.join(sorted(VIDEO_SUFFIXES))}: {self.path}")
-        if format != "davis":
-            if _BY_SUFFIX.get(suffix) in {"davis", "overlay"} - {format}:
-                raise InputError(f"the format {format} is not written as a {suffix} file: {self.path}")
+    def _files(self, labels: Labels) -> Files:
+        if not self._suffix:
+            return self._format.files(labels)
+        if self._suffix == ".zip":
+            return {self.path.name: partial(_write_zip, self._format.files(labels))}
+        assert self._format.write is not None
+        return {self.path.name: partial(self._format.write, labels)}
+
+    def _check_suffix(self, name: str) -> None:
+        format, suffix, options = self._format, self._suffix, self._labels.options
+        if not suffix or (suffix == ".zip" and format.folder):
             return
-        if largest_id > MAX_PNG_ID:
-            raise InputError(f"a PNG holds ids up to {MAX_PNG_ID}, not {largest_id}: use the format coco or cvat")
-        if suffix == ".png" and len(self._video) > 1:
-            raise InputError(f"{self.path} can hold one frame, not {len(self._video)}: name a folder or a .zip")
-        if suffix not in ("", ".png", ".zip"):
+        if options.images or options.separate:
+            raise InputError(f"{self.path} is one file: for images or separate objects, name a folder or a .zip")
+        if suffix in format.suffixes:
+            if suffix == ".png" and (count := len(self._labels.video)) > 1:
+                raise InputError(f"{self.path} can hold one frame, not {count}: name a folder or a .zip")
+        elif not format.file_name:
             raise InputError(
-                f"cannot write PNG masks as {self.path}: end a folder's name with /, or use .zip; "
-                f"other formats go in .json, .xml, {', '.join(sorted(VIDEO_SUFFIXES))}"
+                f"cannot write the format {name} as {self.path}: end a folder's name with /, or use "
+                f"{', '.join(['.zip', *format.suffixes])}; other formats go in {', '.join(_BY_SUFFIX)}"
             )
+        elif format.suffixes:
+            raise InputError(f"the name of the {name} must end in {', '.join(format.suffixes)}: {self.path}")
+        elif suffix in _MEDIA:
+            raise InputError(f"the format {name} is not written as a {suffix} file: {self.path}")
 
     def _stale(self) -> list[Path]:
-        """The rest of the numbered series of masks that this export replaces, which would pass for part of it."""
+        """The rest of each numbered series of files that this export replaces, which would pass for part of it."""
 
-        def series(file: Path) -> str:
-            return re.sub(r"\d+(?=\D*$)", "0", file.name)
+        def series(file: Path) -> Path:
+            return file.with_name(re.sub(r"\d+(?=\D*$)", "0", file.name))
 
         replaced = {series(file) for file in self.files if file.exists()}
-        if not replaced:
-            return []
         # By identity, since a file system may not tell names apart by case.
         kept = {_identity(file) for file in (*self.files, *self._inputs) if file and file.exists()}
-        others = (file for file in self.path.iterdir() if series(file) in replaced and file.is_file())
-        return [file for file in others if _identity(file) not in kept and is_written_like_ours(file)]
+        beside = (file for folder in {each.parent for each in replaced} for file in folder.iterdir())
+        others = (file for file in beside if series(file) in replaced and file.is_file())
+        return [file for file in others if _identity(file) not in kept and self._format.is_ours(file)]
+
+
+def _kept(classes: Mapping[int, str], options: Options) -> dict[int, str]:
+    if unknown := {*(options.objects or ())} - classes.keys():
+        raise InputError(f"there is no object {min(unknown)} to export; the objects are {sorted(classes)}")
+    kept = {i: name for i, name in sorted(classes.items()) if not options.objects or i in options.objects}
+    if options.categories and (unlisted := {*kept.values()} - {*options.categories}):
+        raise InputError(f"the class {min(unlisted)!r} is not among the categories {list(options.categories)}")
+    return kept
+
+
+def _write_zip(files: Files, path: Path) -> None:
+    """`path` is a draft, so its folder is ours to use."""
+    with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
+        for name, write in files.items():
+            write(entry := path.with_name(f"entry{Path(name).suffix}"))
+            packing = zipfile.ZIP_STORED if entry.suffix.lower() in (".png", ".jpg", ".jpeg") else zipfile.ZIP_DEFLATED
+            # A zip's names are UTF-8, which a file's need not be.
+            archive.write(entry, name.encode(errors="backslashreplace").decode(), packing)
 
 
 def _identity(file: Path) -> tuple[int, int]:

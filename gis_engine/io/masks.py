@@ -24,12 +24,19 @@ _PLACE_VALUES = np.array([1 << 16, 1 << 8, 1], np.int32)
 _SQUARE = np.ones((3, 3), np.uint8)
 
 
-def write_labels(path: Path | BinaryIO, labels: np.ndarray) -> None:
+def png_notes(description: str) -> PngInfo:
+    notes = PngInfo()
+    if description:
+        notes.add_text("Description", description)
+    return notes
+
+
+def write_labels(path: Path | BinaryIO, labels: np.ndarray, description: str = "") -> None:
     """An indexed PNG for uint8 labels; a 16-bit grey one for larger ids."""
     image = Image.fromarray(labels if labels.dtype == np.uint8 else labels.astype(np.uint16))
     if labels.dtype == np.uint8:
         image.putpalette(PALETTE.tobytes())
-    notes = PngInfo()
+    notes = png_notes(description)
     if (labels == _VOID).any():
         notes.add_text("Comment", _NO_VOID)
     image.save(path, format="PNG", compress_level=1, pnginfo=notes)

@@ -1,12 +1,11 @@
-"""Masks as runs, boxes and polygons. Coordinates are pixel corners: the first pixel spans (0, 0) to (1, 1)."""
+"""Masks as runs and boxes. Coordinates are pixel corners: the first pixel spans (0, 0) to (1, 1)."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from gis_engine.masks.views import crop_box
+from gis_engine.masks.views import crop_box, crops_by_id
 
 
 class Shape(NamedTuple):
@@ -23,13 +22,15 @@ class Shape(NamedTuple):
         height, width = self.pixels.shape
         return [self.left, self.top, self.left + width, self.top + height]
 
+    def with_pixels(self, pixels: np.ndarray) -> "Shape":
+        """Another mask in the same rectangle, cut to its own box."""
+        rows, columns = crop_box(pixels)
+        return Shape(self.id, self.left + columns.start, self.top + rows.start, pixels[rows, columns])
+
 
 def shapes_in(labels: np.ndarray) -> Iterator[Shape]:
-    rows, columns = crop_box(labels > 0)
-    region = labels[rows, columns]
-    for object_id in np.unique(region[region > 0]).tolist():
-        box = crop_box(mask := region == object_id)
-        yield Shape(object_id, columns.start + box[1].start, rows.start + box[0].start, mask[box])
+    for object_id, ((rows, columns), pixels, _) in crops_by_id(labels).items():
+        yield Shape(object_id, columns.start, rows.start, pixels)
 
 
 def value_runs(flat: np.ndarray) -> tuple[list[int], list[int]]:
@@ -60,20 +61,3 @@ def coco_counts(shape: Shape, height: int, width: int) -> str:
             value >>= 5
         text.append(48 + (value & 31))
     return text.decode()
-
-
-def polygons(shape: Shape) -> list[dict[str, list]]:
-    """Each connected part's outline and holes, along pixel edges, so that they enclose exactly the mask."""
-    # OpenCV traces through pixel centres. At twice the size, halving those gives the pixels' corners.
-    doubled = shape.pixels.repeat(2, 0).repeat(2, 1).view(np.uint8)
-    contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    rings = [(contour[:, 0] + 1) // 2 + (shape.left, shape.top) for contour in contours]
-    corners = [ring[(ring != np.roll(ring, 1, 0)).any(1)].tolist() for ring in rings]
-    parents = hierarchy[0, :, 3].tolist()
-    parts: dict[int, dict[str, list]] = {
-        i: {"outline": corners[i], "holes": []} for i, p in enumerate(parents) if p < 0
-    }
-    for ring, parent in zip(corners, parents, strict=True):
-        if parent >= 0:
-            parts[parent]["holes"].append(ring)
-    return list(parts.values())

@@ -225,6 +225,9 @@ class ImageFiles(Pictures):
             notice = f"{files[0]} holds {stack.count} pictures, but in a folder each file gives only its first"
             warnings.warn(f"{notice}: open the file itself for them all", stacklevel=2)
 
+    def file(self, index: int) -> Path:
+        return self._files[index]
+
     def _pixels(self, index: int) -> np.ndarray:
         return read_pixels(self._files[index])
 

@@ -1,6 +1,5 @@
 """The routes. Those that are not `async` run on a pool of threads, and only read."""
 
-from enum import Enum
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
@@ -9,12 +8,23 @@ from fastapi.responses import FileResponse, StreamingResponse
 from fastapi.security import HTTPBearer
 from starlette.requests import ClientDisconnect
 
-from gis_engine.io.export import FORMATS
 from gis_engine.io.video import check_frame
 from gis_engine.server.downloads import Download
 from gis_engine.server.library import Library
 from gis_engine.server.limits import MAX_NAME_LENGTH
-from gis_engine.server.messages import AnnotatedFrame, Annotation, Event, Focus, Progress, Refusal, Runs, State, Summary
+from gis_engine.server.messages import (
+    AnnotatedFrame,
+    Annotation,
+    Event,
+    ExportQuery,
+    Focus,
+    ObjectChange,
+    Progress,
+    Refusal,
+    Runs,
+    State,
+    Summary,
+)
 from gis_engine.server.pictures import grey_png, jpeg
 from gis_engine.server.runs import encode_runs
 from gis_engine.server.store import POSTER
@@ -44,8 +54,6 @@ def _binary(*media_types: str) -> dict[str, Any]:
 
 Opened = Annotated[Workspace, Depends(_workspace)]
 Side = Annotated[int | None, Query(ge=1, le=1 << 16, description="Shrink it to at most this width and height.")]
-Partial = Annotated[bool, Query(description="Leave out the frames that await a round, or would not decode.")]
-Format = Enum("Format", {name: name for name in FORMATS})  # type: ignore[misc]
 
 router = APIRouter(
     prefix="/api/videos",
@@ -157,6 +165,13 @@ async def undo(video: Opened) -> State:
     return await run_in_threadpool(video.state)
 
 
+@router.patch("/{video_id}/objects/{object_id}")
+async def set_class(video: Opened, object_id: int, change: ObjectChange) -> State:
+    """Name an object's class. It is no step for undo, and a round under way goes on."""
+    await video.edit(lambda session: session.set_class(object_id, change.class_name), stops_round=False)
+    return await run_in_threadpool(video.state)
+
+
 @router.delete("/{video_id}/objects/{object_id}")
 async def remove_object(video: Opened, object_id: int) -> State:
     await video.edit(lambda session: session.remove(object_id))
@@ -164,10 +179,9 @@ async def remove_object(video: Opened, object_id: int) -> State:
 
 
 @router.get("/{video_id}/export", response_class=Response, responses={200: _binary("application/octet-stream")})
-async def export(
-    video: Opened, library: Videos, format: Format = Format["davis"], partial: Partial = False
-) -> Response:
-    """The masks. `davis` is a zip of PNGs. Unfinished work is refused, unless `partial` is set."""
+async def export(video: Opened, library: Videos, query: Annotated[ExportQuery, Query()]) -> Response:
+    """The masks. A format of many files comes as a zip. Unfinished work is refused, unless `partial` is set."""
+    format, options = query.format.value, query.model_dump(exclude={"format", "partial"})
     async with library.exporting:
         work = await video.snapshot()
-        return await run_in_threadpool(Download, work, format.value, partial, video.record.name, library.store)
+        return await run_in_threadpool(Download, work, format, query.partial, options, video.record.name, library.store)

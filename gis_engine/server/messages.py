@@ -1,16 +1,19 @@
 """What clients send and receive. The OpenAPI document is made from these."""
 
+from enum import Enum
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from gis_engine.errors import InputError
+from gis_engine.io.formats import FORMATS
 from gis_engine.prompts import MAX_STROKE_POINTS, Absent, Box, Brush, Click, Mask, Prompt, Scribble, Size
 from gis_engine.server.limits import MAX_MASK_PIXELS, MAX_PROMPTS
 from gis_engine.server.runs import decode_mask
 
 Point = Annotated[list[float], Field(min_length=2, max_length=2, description="[x, y] in the frame's pixels.")]
 Counts = Annotated[list[NonNegativeInt], Field(fail_fast=True)]
+Format = Enum("Format", {name: name for name in FORMATS})  # type: ignore[misc]
 
 
 class Strict(BaseModel):
@@ -101,6 +104,25 @@ class Focus(Strict):
     drawing: bool = Field(default=False, description="A stroke is on its way: keep the model free for it.")
 
 
+class ObjectChange(Strict):
+    class_name: str = Field(description="What kind of thing the object is, such as `dog`.")
+
+
+class ExportQuery(BaseModel):
+    """A format refuses the options that it does not have."""
+
+    format: Format = Format["davis"]
+    partial: bool = Field(default=False, description="Leave out the frames that await a round, or would not decode.")
+    objects: list[int] | None = Field(default=None, description="Only these ids.")
+    min_area: int | None = Field(default=None, description="Drop parts and fill holes of fewer pixels than this.")
+    tolerance: float | None = Field(default=None, description="How many pixels an outline may stray.")
+    categories: list[str] | None = Field(default=None, description="All the class names, in the order to number them.")
+    images: bool | None = Field(default=None, description="Whether to include the pictures.")
+    polygons: bool | None = Field(default=None, description="COCO's polygons in place of run lengths.")
+    feather: float | None = Field(default=None, description="How many pixels a cut-out's soft edge may reach.")
+    separate: bool | None = Field(default=None, description="A cut-out of each object.")
+
+
 class Effort(BaseModel):
     rounds: int = Field(default=0, description="Finished rounds.")
     seconds: float = Field(default=0, description="Time at work on the video. Pauses of over 30 s are left out.")
@@ -127,6 +149,7 @@ class Progress(Effort):
 
 class TrackedObject(BaseModel):
     id: int
+    class_name: str = Field(description="`object`, until it is given another.")
     annotated: list[int] = Field(description="The frames on which prompts have set it.")
 
 

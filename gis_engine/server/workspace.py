@@ -9,6 +9,7 @@ from typing import TypeVar
 from fastapi import HTTPException
 from fastapi.concurrency import run_in_threadpool
 
+from gis_engine.classes import DEFAULT_CLASS
 from gis_engine.errors import GisError
 from gis_engine.io.video import Video, check_frame
 from gis_engine.server.autosave import Autosave
@@ -57,10 +58,13 @@ class Workspace:
         )
 
     def state(self) -> State:
-        session = self.session
+        session, classes = self.session, self.session.classes
         return State(
             **self.record.model_dump() | self.progress().model_dump(),
-            objects=[TrackedObject(id=i, annotated=frames) for i, frames in session.annotated.items()],
+            objects=[
+                TrackedObject(id=i, class_name=classes.get(i, DEFAULT_CLASS), annotated=frames)
+                for i, frames in session.annotated.items()
+            ],
             scores=session.scores.astype(float).round(4).tolist(),
             suggestions=session.suggest(4) if session.objects else [],
             can_undo=session.can_undo,
@@ -75,13 +79,14 @@ class Workspace:
         if focus.drawing:
             self._worker.keep_free(_SECONDS_FREE_FOR_A_STROKE)
 
-    async def edit(self, change: Callable[[Session], T]) -> T:
+    async def edit(self, change: Callable[[Session], T], stops_round: bool = True) -> T:
         """An edit stops the video's round, unless it is refused."""
 
         def apply() -> T:
             self._check_open()
             result = change(self.session)
-            self._stop_round()
+            if stops_round:
+                self._stop_round()
             self._changed(self.session.pending)
             return result
 

@@ -13,8 +13,8 @@ import pytest
 from gis_engine import Engine
 from gis_engine.cli import main
 from gis_engine.evaluation.metrics import region_similarity
+from gis_engine.io.encoding import write_video
 from gis_engine.io.masks import read_labels, write_labels
-from gis_engine.io.overlay import write_video
 from gis_engine.io.video import open_video
 from gis_engine.prompts import Size
 from tests.made_davis import write_davis

@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 from gis_engine.errors import InputError
+from gis_engine.io.encoding import write_video
 from gis_engine.io.export import Export
 from gis_engine.io.masks import read_labels, write_labels
-from gis_engine.io.overlay import write_video
 from gis_engine.io.video import open_video
 from gis_engine.io.written_prompts import WrittenPrompts
 from gis_engine.prompts import Size
@@ -68,7 +68,7 @@ def test_other_names_are_folders(tmp_path, name):
         ("out.npy", None, "end a folder's name with /"),
         ("out.json", "davis", "end a folder's name with /"),
         ("out.avi", "overlay", "must end in"),
-        ("out.zip", "coco", r"not written as a \.zip"),
+        ("out.zip", "cvat", r"not written as a \.zip"),
     ],
 )
 def test_a_file_that_cannot_hold_the_format_is_refused(tmp_path, name, format, cause):

@@ -12,7 +12,8 @@ from PIL import Image
 from skimage.measure import label, points_in_poly
 
 from gis_engine.io.export import Export
-from gis_engine.io.shapes import coco_counts, polygons, shapes_in
+from gis_engine.io.formats.polygons import polygons
+from gis_engine.io.shapes import coco_counts, shapes_in
 from gis_engine.io.video import open_video
 
 NAMES = ['a<b>&"c\x01.png', "naïve 2.JPG", "naïve 10.png"]
@@ -113,7 +114,10 @@ def test_boxes_and_polygons(exported, labels):
     )
     assert [frame["name"] for frame in boxes] == NAMES
     assert boxes[1]["objects"] == []
-    assert boxes[2]["objects"] == [{"id": 3, "box": [0, 0, 9, 5]}, {"id": 70_000, "box": [30, 10, 70, 20]}]
+    assert boxes[2]["objects"] == [
+        {"id": 3, "class": "object", "box": [0, 0, 9, 5]},
+        {"id": 70_000, "class": "object", "box": [30, 10, 70, 20]},
+    ]
     parts = outlines[0]["objects"][0]["parts"]
     assert sorted(len(part["holes"]) for part in parts) == [0, 0, 1]
     assert (filled(parts, (50, 70)) == (labels[0] == 3)).all()

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import zipfile
 
 import numpy as np
@@ -13,7 +14,7 @@ from PIL import Image
 
 from gis_engine import Absent, Click, Mask, Scribble
 from gis_engine.errors import DeviceMemoryError
-from gis_engine.io.export import FORMATS
+from gis_engine.io.formats import FORMATS
 from gis_engine.server.runs import encode_runs
 from tests.server.serving import HEIGHT, WIDTH, ToyEngine, decode, eventually, line, movie, serving
 from tests.session.test_saving import write_folder
@@ -94,6 +95,22 @@ def test_every_format_downloads_and_leaves_nothing_behind(tmp_path):
         assert [entry["track_id"] for entry in files["coco"].json()["annotations"]] == [3] * 12
         assert files["overlay"].content[4:8] == b"ftyp"
         eventually(lambda: not list((tmp_path / ".gis-scratch").iterdir()))
+
+
+def test_class_names_are_kept_and_exported_and_stop_no_round(tmp_path):
+    with serving(tmp_path, ToyEngine(pause=0.01)) as client:
+        client.annotate(video := client.add(), 2, line(3, 5), line(4, 9))
+        with client.round(video) as events:
+            client.patch(f"{video}/objects/3", json={"class_name": "<犬>"}).raise_for_status()
+            assert [*events][-1]["finished"]
+        for object_id, name, cause in (3, "a\nb", "one line"), (9, "dog", "no object 9"):
+            assert cause in client.patch(f"{video}/objects/{object_id}", json={"class_name": name}).json()["detail"]
+        client.post(f"{video}/close").raise_for_status()
+        assert [each["class_name"] for each in client.state(video)["objects"]] == ["<犬>", "object"]
+        archive = zipfile.ZipFile(io.BytesIO(client.get(f"{video}/export?format=coco&images=true&objects=3").content))
+        assert json.loads(archive.read("coco.json"))["categories"] == [{"id": 1, "name": "<犬>"}]
+        assert len(archive.namelist()) == 13
+        assert "no option feather" in client.get(f"{video}/export?format=csv&feather=2").json()["detail"]
 
 
 def test_frames_encode_in_the_background_and_only_once(tmp_path):

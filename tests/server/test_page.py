@@ -52,6 +52,9 @@ def colour_at(page, point):
 def test_unfinished_work_is_offered_as_a_partial_download(page, client):
     client.annotate(video := client.add(), 3, {"type": "click", "id": 1, "point": [5, 5]})
     visit(page, client, video)
+    page.once("dialog", lambda dialog: dialog.accept("<b>dog"))
+    page.keyboard.press("c")
+    expect(page.locator("#objects")).to_contain_text("<b>dog 1")
     page.get_by_role("button", name="Download").click()
     expect(page.locator("#partial")).to_be_visible()
     with page.expect_download() as download:

@@ -10,7 +10,6 @@ import av
 import pytest
 
 from gis_engine.errors import InputError, UnreadableFrameError
-from gis_engine.io.export import FORMATS
 from gis_engine.io.video import Arrays
 from gis_engine.unattended import run_rounds, shortfall
 from tests.toy_model import all_labels, row, toy_frames, toy_resume, toy_session
@@ -57,13 +56,13 @@ def frames_in(file, format):
     return [entry["frame"] for entry in data["frames"]]
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", ["davis", "coco", "cvat", "boxes", "polygons", "overlay"])
 def test_only_a_partial_export_is_made_of_unfinished_work(tmp_path, format):
     session, _ = toy_session(video := Flaky(8))
     video.failures = {3: 99}
     session.annotate(5, row(1, 1))
     list(islice(session.propagate(on_unreadable=lambda error: None), 2))
-    output = tmp_path / "masks.zip" if format == "davis" else tmp_path
+    output = tmp_path / {"davis": "masks.zip", "coco": "coco.json"}.get(format, "")
     with pytest.raises(InputError, match=r"5 of 8 frames await a round.*partial=True"):
         session.export(output, format)
     assert not list(tmp_path.iterdir())

@@ -8,7 +8,8 @@ from PIL import Image
 
 from gis_engine.errors import InputError
 from gis_engine.io.images import check_limit
-from gis_engine.io.shapes import Shape, polygons, runs
+from gis_engine.io.outlines import outlines
+from gis_engine.io.shapes import Shape, runs
 from gis_engine.prompts import MAX_STROKE_POINTS, Box, Click, Mask, Size
 
 OBJECT = 1  # CVAT asks about one object at a time
@@ -60,7 +61,7 @@ def mask_points(shape: Shape) -> list[int]:
 
 def polygon_points(shape: Shape) -> list[int]:
     """The largest part's outline, with few enough vertices to edit. CVAT's polygons have no holes."""
-    outline = max((np.array(part["outline"], np.int32) for part in polygons(shape)), key=cv2.contourArea)
+    outline = max((part[0].astype(np.int32) for part in outlines(shape, 0, edges=True)), key=cv2.contourArea)
     simple = cv2.approxPolyDP(outline, _POLYGON_TOLERANCE, closed=True)
     # A speck or a hair would collapse to a line.
     return [int(value) for value in (simple if len(simple) >= 4 else outline).flat]

@@ -26,7 +26,7 @@ export function openEditor(state, firstFrame, signal) {
     if (signal.aborted) return;
     const scale = new ScoreScale(work.state.scores);
     showStatus(work, player, settings, scale);
-    showObjects(work.state, settings.object, { select, absent, remove });
+    showObjects(work.state, settings.object, { select, nameClass, absent, remove });
     showSuggestions(work, suggestions(), scale, player.frame, seek);
     paintTimeline(byId("timeline"), work.state, scale, suggestions(), player.frame);
   });
@@ -74,6 +74,12 @@ export function openEditor(state, firstFrame, signal) {
   const absent = (id) => exists(id) && work.annotate(player.frame, [{ type: "absent", id }]);
   const annotated = () => work.state.objects.flatMap((object) => object.annotated).sort((a, b) => a - b);
 
+  function nameClass(id) {
+    const object = work.state.objects.find((each) => each.id === id);
+    const name = object && prompt(`What is object ${id}? Exports use this name as its class.`, object.class_name);
+    if (name) work.setClass(id, name);
+  }
+
   async function remove(id) {
     if (!exists(id)) return;
     await work.remove(id);
@@ -105,6 +111,7 @@ export function openEditor(state, firstFrame, signal) {
       select(Math.max(work.state.objects.at(-1)?.id ?? 0, work.waiting ? settings.object : 0) + 1);
     },
     selectByKey: (event) => select(Number(event.key)),
+    nameClass: () => nameClass(settings.object),
     absent: () => absent(settings.object),
     remove: () => remove(settings.object),
     undo: () => (work.state.can_undo || work.waiting) && work.undo(),

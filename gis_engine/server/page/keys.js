@@ -8,6 +8,7 @@ const KEYS = [
   ["Right button or Alt", "Erase for one stroke"],
   ["N", "New object", { n: "newObject" }],
   ["1 to 9", "Select an object", Object.fromEntries([..."123456789"].map((digit) => [digit, "selectByKey"]))],
+  ["C", "Name the object's class", { c: "nameClass" }],
   ["A", "The object is absent from this frame", { a: "absent" }],
   ["Delete", "Remove the object", { delete: "remove" }],
   ["Ctrl+Z", "Undo", { "ctrl+z": "undo" }],

@@ -19,11 +19,13 @@ export function listedObjects({ objects }, selected) {
 }
 
 export function showObjects(state, selected, actions) {
-  const row = ({ id, annotated }) => {
+  const row = ({ id, annotated, class_name: name = "object" }) => {
     const note = element("small", {}, annotated.length ? `on ${counted(annotated.length, "frame")}` : "draw to add it");
-    const buttons = [element("button", { onclick: () => actions.select(id) }, element("i"), `Object ${id}`, note)];
+    const title = element("span", {}, `${name === "object" ? "Object" : name} ${id}`);
+    const buttons = [element("button", { onclick: () => actions.select(id) }, element("i"), title, note)];
     buttons[0].ariaPressed = id === selected;
     if (annotated.length) {
+      buttons.push(iconButton("tag", `Name the class of object ${id}`, () => actions.nameClass(id)));
       buttons.push(iconButton("absent", `Object ${id} is not in this frame`, () => actions.absent(id)));
       buttons.push(iconButton("bin", `Remove object ${id}`, () => actions.remove(id)));
     }

@@ -36,6 +36,13 @@ export class Work extends EventTarget {
     return this.#edit(async () => this.#adopt(await json("DELETE", `${this.path}/objects/${id}`)));
   }
 
+  /** No mask changes, so a round that is streaming stays good. */
+  setClass(id, name) {
+    return this.#edit(async () => {
+      this.state.objects = (await json("PATCH", `${this.path}/objects/${id}`, { class_name: name })).objects;
+    });
+  }
+
   cancel() {
     return this.#edit(async () => this.#adopt(await json("POST", `${this.path}/cancel`)));
   }
