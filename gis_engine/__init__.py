@@ -7,6 +7,7 @@ from gis_engine.errors import GisError
 
 if TYPE_CHECKING:
     from gis_engine.engine import Engine
+    from gis_engine.importing import import_labels
     from gis_engine.prompts import Absent, Box, Brush, Click, Mask, Scribble
     from gis_engine.session.result import Result
     from gis_engine.session.session import Session
@@ -25,12 +26,14 @@ __all__ = [
     "Scribble",
     "Session",
     "Tracker",
+    "import_labels",
 ]
 
 # Imported on first use: torch takes a second to load, and `gis-engine --help` needs none of it.
 _MODULES = {
     **dict.fromkeys(["Absent", "Box", "Brush", "Click", "Mask", "Scribble"], "prompts"),
     "Engine": "engine",
+    "import_labels": "importing",
     "Result": "session.result",
     "Session": "session.session",
     **dict.fromkeys(["EncodedFrame", "Tracker"], "session.tracker"),

@@ -1,6 +1,7 @@
 """Class names: what kind of thing each object is."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 from gis_engine.errors import InputError
 
@@ -19,3 +20,11 @@ def check_class(name: object) -> str:
     if found := _NOT_TEXT.search(name):
         raise InputError(f"the class name {name!r} must be one line of text, without {found[0]!r}")
     return str(name)
+
+
+def check_categories(names: Iterable[str], categories: Sequence[str] | None) -> dict[str, int]:
+    """Each class's place, from 0. Without `categories` it is the alphabet's order, which no object's id changes."""
+    used = {*names}
+    if categories and (unlisted := used - {*categories}):
+        raise InputError(f"the class {min(unlisted)!r} is not among the categories {[*categories]}")
+    return {name: place for place, name in enumerate(categories or sorted(used) or [DEFAULT_CLASS])}

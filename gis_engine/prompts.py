@@ -74,6 +74,12 @@ class Absent:
 
 
 Prompt = Scribble | Click | Box | Brush | Mask | Absent
+Prompts = dict[int, list[Prompt]]  # by frame
+
+
+class Labelled(NamedTuple):
+    prompts: Prompts
+    classes: dict[int, str]  # by id, for the objects that were given one
 
 
 def masks_from_labels(labels: ArrayLike, name: str = "the label map") -> list[Mask]:

@@ -1,13 +1,12 @@
 """Segmenting with no one at hand: all the prompts are known at the start, and applied in one go."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from gis_engine.errors import UnreadableFrameError
 from gis_engine.io.video import cut_off_notice, is_cut_off
-from gis_engine.io.written_prompts import Prompts
-from gis_engine.prompts import Brush, Prompt
+from gis_engine.prompts import Brush, Prompt, Prompts
 
 if TYPE_CHECKING:
     from gis_engine.session.session import Session
@@ -36,10 +35,25 @@ def plan_rounds(prompts: Prompts) -> list[Prompts]:
     return [{frame: listed for frame, listed in prompts.items() if frame not in corrections}, corrections]
 
 
+def annotate_all(session: "Session", prompts: Prompts, classes: Mapping[int, str]) -> None:
+    """Each frame leaves `prompts` as it is done. An object takes its class as soon as it exists."""
+    for frame in sorted(prompts):
+        session.annotate(frame, prompts[frame])
+        del prompts[frame]
+        name_classes(session, classes)
+
+
+def name_classes(session: "Session", classes: Mapping[int, str]) -> None:
+    for object_id, name in session.classes.items():
+        if classes.get(object_id, name) != name:
+            session.set_class(object_id, classes[object_id])
+
+
 def run_rounds(
     session: "Session",
     rounds: list[Prompts],
     consume: Callable[[Iterator[object], int], object] = lambda results, _: deque(results, 0),
+    classes: Mapping[int, str] | None = None,
 ) -> list[UnreadableFrameError]:
     """Annotate and propagate each round in turn. Returns the errors of the frames that would not decode.
 
@@ -47,10 +61,9 @@ def run_rounds(
     `consume` is given each round's results and their number, and must run through them.
     """
     unreadable: list[UnreadableFrameError] = []
+    name_classes(session, classes or {})
     while rounds:
-        for frame in sorted(rounds[0]):
-            session.annotate(frame, rounds[0][frame])
-            del rounds[0][frame]
+        annotate_all(session, rounds[0], classes or {})
         if session.pending or session.unreadable:
             consume(session.propagate(on_unreadable=unreadable.append), session.pending)
         del rounds[0]

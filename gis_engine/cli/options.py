@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from gis_engine.errors import InputError
+from gis_engine.io.formats import FORMATS
 from gis_engine.io.paths import expand_home
 from gis_engine.models.sam2.variants import VARIANTS
 
@@ -30,6 +31,19 @@ Brush = Annotated[
 Box = Annotated[list[str] | None, Option(metavar="FRAME:ID:X0,Y0,X1,Y1", help="An object's box.")]
 Mask = Annotated[list[str] | None, Option(metavar="FRAME:PNG", help="A frame's label map.")]
 Scribbles = Annotated[list[Path] | None, Option(metavar="JSON", help="A DAVIS scribble file.")]
+Frames = Annotated[
+    str | None, Option(metavar="START:STOP:STEP", help="Only these frames, as in a Python slice: 500:626, or ::5.")
+]
+FORMAT_NAMES = ", ".join(FORMATS)
+MinArea = Annotated[int | None, Option(metavar="PIXELS", help="Drop parts, and fill holes, that are smaller.")]
+Tolerance = Annotated[float | None, Option(metavar="PIXELS", help="How far a simplified outline may stray.")]
+Category = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Every class, in the order to number them. Default: the alphabet's.")
+]
+Images = Annotated[bool | None, Option("--images/--no-images", help="Write the pictures of yolo, coco and labelme.")]
+Polygons = Annotated[bool | None, Option("--polygons", help="For coco: polygons in place of run lengths.")]
+Feather = Annotated[float | None, Option(metavar="PIXELS", help="For cutout: how far the soft edge may reach.")]
+Separate = Annotated[bool | None, Option("--separate", help="For cutout: a folder for each object.")]
 
 
 def parse_size(text: str) -> "Size":
@@ -38,6 +52,11 @@ def parse_size(text: str) -> "Size":
     if not (match := re.fullmatch(r"(\d{1,4})x(\d{1,4})", text)):
         raise InputError(f"--size must be WIDTHxHEIGHT, such as 1920x1080, not {text!r}")
     return Size(int(match[2]), int(match[1]))
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """Without the options that were left out."""
+    return {name: value for name, value in values.items() if value is not None and value != []}
 
 
 def engine_arguments(

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gis_engine.classes import check_categories
 from gis_engine.errors import InputError
 from gis_engine.io.atomic import replacing
 from gis_engine.io.formats import FORMATS, find_format
@@ -58,6 +59,10 @@ def check_destination(
             raise InputError(f"{file} exists: write elsewhere, or pass --overwrite (overwrite=True)")
 
 
+def check_options(format: str, options: Mapping[str, Any]) -> Options:
+    return Options.of(options, format, find_format(format).options)
+
+
 def one_file_name(format: str, options: Mapping[str, Any]) -> str:
     """A name under which all of an export is one file: a zip, unless the format has a file of its own."""
     name = find_format(format).file_name
@@ -86,7 +91,9 @@ class Export:
         self._format = find_format(name)
         # For a format that is mostly a folder, only a suffix that looks like a file's type makes the output one file.
         self._suffix = suffix if self._format.file_name or _FILE_SUFFIX.fullmatch(suffix) else ""
-        chosen = Options.of(options, name, self._format.options)
+        chosen = check_options(name, options)
+        if self._has_pictures_in_place(video):
+            chosen, self._inputs = replace(chosen, images=False), self._inputs[1:]
         size = video.size if self._format.displayed else stored_size(video)
         self._labels = Labels(video, range(len(video)), size, _kept(classes, chosen), chosen)
         self._check_suffix(name)
@@ -115,6 +122,12 @@ class Export:
         for file in stale:
             file.unlink(missing_ok=True)
         return files
+
+    def _has_pictures_in_place(self, video: Video) -> bool:
+        """Whether the input's folder is the very one in which the format keeps its pictures."""
+        if self._suffix or self._format.pictures_in is None or not (video.path and video.path.is_dir()):
+            return False
+        return (folder := self.path / self._format.pictures_in).exists() and folder.samefile(video.path)
 
     def _files(self, labels: Labels) -> Files:
         if not self._suffix:
@@ -161,8 +174,7 @@ def _kept(classes: Mapping[int, str], options: Options) -> dict[int, str]:
     if unknown := {*(options.objects or ())} - classes.keys():
         raise InputError(f"there is no object {min(unknown)} to export; the objects are {sorted(classes)}")
     kept = {i: name for i, name in sorted(classes.items()) if not options.objects or i in options.objects}
-    if options.categories and (unlisted := {*kept.values()} - {*options.categories}):
-        raise InputError(f"the class {min(unlisted)!r} is not among the categories {list(options.categories)}")
+    check_categories(kept.values(), options.categories)
     return kept
 
 

@@ -1,5 +1,6 @@
 """Masks as runs and boxes. Coordinates are pixel corners: the first pixel spans (0, 0) to (1, 1)."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -61,3 +62,14 @@ def coco_counts(shape: Shape, height: int, width: int) -> str:
             value >>= 5
         text.append(48 + (value & 31))
     return text.decode()
+
+
+def coco_lengths(counts: str) -> list[int]:
+    """The run lengths in `coco_counts`."""
+    lengths: list[int] = []
+    for word in re.findall("[P-o]{0,12}[0-O]", counts):
+        digits = [ord(char) - 48 for char in word]
+        value = sum((digit & 31) << 5 * place for place, digit in enumerate(digits))
+        value -= (digits[-1] >= 16) << 5 * len(digits)
+        lengths.append(value + lengths[-2] if len(lengths) > 2 else value)
+    return lengths

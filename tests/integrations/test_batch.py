@@ -107,7 +107,7 @@ def test_output_of_other_input_is_neither_skipped_nor_replaced_unasked(run, chan
     assert statuses == ["failed"] and "--overwrite" in printed
     assert contents() == before
     assert [run(listing, options + " --overwrite")[1], run(listing, options)[1]] == [["done"], ["skipped"]]
-    made = ["coco.json"] if change == "format" else ["0.png", "1.png", "2.png"]
+    made = ["coco.json", "images"] if change == "format" else ["0.png", "1.png", "2.png"]
     assert sorted(path.name for path in Path("out/b").iterdir()) == [".gis-batch.json", *made, "notes.txt"]
 
 

@@ -87,7 +87,8 @@ def test_supervision_reads_yolo(export, data_sets):
 @pytest.mark.parametrize("polygons", [False, True])
 def test_supervision_and_pycocotools_read_coco(export, data_sets, polygons):
     folder = export("set", "coco", polygons=polygons)
-    assert_near(in_data_set(data_sets.from_coco(str(folder / "images"), str(folder / "coco.json"), force_masks=True)))
+    places = str(folder / "images"), str(folder / "coco.json")
+    assert_near(in_data_set(data_sets.from_coco(*places, force_masks=True, mask_rasterizer="pycocotools")))
     data = pytest.importorskip("pycocotools.coco").COCO(folder / "coco.json")
     assert_near(
         {data.cats[each["category_id"]]["name"]: data.annToMask(each) > 0 for each in data.imgToAnns[number + 1]}
@@ -249,3 +250,12 @@ def test_what_a_format_cannot_do_is_refused(export, tmp_path, name, format, opti
     with pytest.raises(InputError, match=cause):
         export(name, format, **options)
     assert not [*tmp_path.iterdir()]
+
+
+@pytest.mark.parametrize(("format", "place"), [("coco", ""), ("yolo", ""), ("labelme", "images")])
+def test_labels_can_be_written_round_pictures_that_are_in_place(tmp_path, format, place):
+    (source := tmp_path / "images").mkdir()
+    Image.fromarray(PICTURES[0]).save(source / "a.bmp")
+    files = Export(tmp_path / place, format, open_video(source), CLASSES, False).write(LABELS.__getitem__)
+    assert [file.suffix for file in files] == ([".txt", ".yaml"] if format == "yolo" else [".json"])
+    assert format == "yolo" or '"a.bmp"' in files[0].read_text()

@@ -7,7 +7,7 @@ from gis_engine import GisError
 from gis_engine.io.remaining_prompts import read_remaining, write_remaining
 from gis_engine.io.video import open_video
 from gis_engine.io.written_prompts import WrittenPrompts
-from gis_engine.prompts import Box, Brush, Click, Mask, Scribble
+from gis_engine.prompts import Absent, Box, Brush, Click, Mask, Scribble
 from gis_engine.unattended import plan_rounds
 from tests.toy_model import toy_frames
 
@@ -25,18 +25,22 @@ def test_every_written_kind_of_prompt_reads_back(tmp_path):
                     Brush(1, [[0, 1]], 2.5),
                     Box(2, [0, 0, 2, 3]),
                     Scribble(0, points),
+                    Absent(4),
                     Mask(3, mask),
                 ]
             },
         ],
+        {3: "犬"},
     )
-    first, second = read_remaining(work)
+    (first, second), classes = read_remaining(work)
+    assert classes == {3: "犬"}
     *drawn, read = second.pop(7)
     assert drawn == [
         Click(1, [1, 2], True),
         Brush(1, [[0, 1]], 2.5),
         Box(2, [0, 0, 2, 3]),
         Scribble(0, points.tolist()),
+        Absent(4),
     ]
     assert read.id == 3 and np.array_equal(read.mask, mask)
     assert first == second == {}

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -12,11 +13,13 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from gis_engine.errors import InputError, MissingFileError
+from gis_engine.io.frame_slice import WHOLE, FrameSlice
 from gis_engine.io.paths import expand_home
 from gis_engine.io.written_prompts import WrittenPrompts
 
 _PROMPT_COLUMNS = "click", "box", "mask", "scribbles", "negative_click", "brush"
-_COLUMNS = "video", "name", *_PROMPT_COLUMNS
+_OTHER_COLUMNS = "labels", "class", "frames", "split"
+_COLUMNS = "video", "name", *_PROMPT_COLUMNS, *_OTHER_COLUMNS
 _MAX_BYTES = 64 << 20
 # The header is the first line with this cell. What stands beside the cell is the file's separator.
 _VIDEO_CELL = re.compile(r"""(?:^|([,;\t|])) *"?video"? *(?:([,;\t|])|$)""", re.IGNORECASE | re.MULTILINE)
@@ -27,12 +30,18 @@ class Job(NamedTuple):
     line: int  # where the list first has it
     video: Path
     prompts: WrittenPrompts
+    frames: FrameSlice
+    split: list[str]  # as written; only a data set reads it
 
 
-def read_jobs(path: Path) -> list[Job]:
-    """Rows with the same name are one job. Paths are relative to the list; the files are not opened yet."""
+def read_jobs(path: Path, frames: FrameSlice = WHOLE) -> list[Job]:
+    """Rows with the same name are one job. Paths are relative to the list; the files are not opened yet.
+
+    `frames` is for the videos whose rows choose none.
+    """
     folder = path.absolute().parent
     jobs: dict[str, Job] = {}
+    parts: dict[str, FrameSlice] = {}
     for line, row in _rows(path):
         place = f"{path}, line {line}"
         if len(row["video"]) != 1 or len(row["name"]) > 1:
@@ -42,16 +51,26 @@ def read_jobs(path: Path) -> list[Job]:
         if not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]*", name):
             raise InputError(f"{place}: {name!r} cannot name a folder: put a plain one in the column `name`")
         # Names that differ only in case, or in how their accents are encoded, are one folder on Windows and macOS.
-        job = jobs.setdefault(
-            _composed(name).casefold(), Job(name, line, video, WrittenPrompts([], [], [], [], folder, [], []))
-        )
+        prompts = WrittenPrompts([], [], [], [], folder, [], [], [], [])
+        job = jobs.setdefault(_composed(name).casefold(), Job(name, line, video, prompts, frames, []))
         if _composed(job.name) != _composed(name) or not _same_place(job.video, video):
             raise InputError(f"{place}: line {job.line} also writes to {name}: tell them apart in the column `name`")
-        for column in _PROMPT_COLUMNS:
-            getattr(job.prompts, column).extend(row[column])
+        for part in (_part(text, place) for text in row["frames"]):
+            if parts.setdefault(job.name, part) != part:
+                raise InputError(f"{place}: {name} has the frames {parts[job.name]} already: give each part a `name`")
+        for column in (*_PROMPT_COLUMNS, "labels", "class"):
+            getattr(job.prompts, "classes" if column == "class" else column).extend(row[column])
+        job.split.extend(row["split"])
     if not jobs:
         raise InputError(f"{path} lists no videos")
-    return list(jobs.values())
+    return [job._replace(frames=parts.get(job.name, frames)) for job in jobs.values()]
+
+
+def _part(text: str, place: str) -> FrameSlice:
+    try:
+        return FrameSlice.parse(text)
+    except InputError as error:
+        raise InputError(f"{place}: {error}".replace("--frames", "the column `frames`", 1)) from None
 
 
 def _composed(text: str) -> str:
@@ -82,6 +101,9 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, list[str]]]]:
         header = [name.strip().casefold() for name in next(reader)]
         if doubtful := [name for name in header if name not in _COLUMNS and _nearly_a_prompt(name)]:
             raise InputError(f"{path} has the column {doubtful[0]!r}; the columns are {', '.join(_COLUMNS)}")
+        for name in header:
+            if name not in _COLUMNS and (meant := get_close_matches(name, _OTHER_COLUMNS, cutoff=0.8)):
+                warnings.warn(f"{path}: the column {name!r} is ignored; did you mean {meant[0]!r}?", stacklevel=2)
         for cells in reader:
             line, row = skipped + reader.line_num, defaultdict(list)
             if [cell.strip().casefold() for cell in cells] == header:  # where two lists were joined

@@ -2,22 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gis_engine.digests import file_digest, files_digest
-from gis_engine.io.video import Video
-from gis_engine.io.written_prompts import Prompts
+from gis_engine.io.atomic import replacing
+from gis_engine.io.frame_slice import WHOLE
+from gis_engine.io.video import Video, frame_slice
+from gis_engine.prompts import Labelled
 
 RECORD_NAME = ".gis-batch.json"
 
 
 class Record(NamedTuple):
     source: str  # see `source_digest`
-    files: dict[str, str]  # each one's digest, by name
+    files: dict[str, str]  # each one's digest, by its path in the folder
     complete: bool  # whether every frame was segmented
     suggested: list[int]
     # A record without these two is taken for one of another release.
@@ -36,10 +39,33 @@ class Record(NamedTuple):
     def write(self, folder: Path) -> None:
         (folder / RECORD_NAME).write_text(json.dumps(self._asdict(), indent=1))
 
+    def present(self, folder: Path) -> list[Path]:
+        """Its files that are still there. They are looked for, so no entry can name one outside the folder."""
+        return sorted(file for file in folder.rglob("*") if _entry(file, folder) in self.files and file.is_file())
+
     def intact(self, folder: Path) -> list[Path]:
         """The files that are still as they were written."""
-        listed = (file for file in folder.iterdir() if file.name in self.files and file.is_file())
-        return [file for file in listed if file_digest(file) == self.files[file.name]]
+        return [file for file in self.present(folder) if file_digest(file) == self.files[_entry(file, folder)]]
+
+
+def _entry(file: Path, folder: Path) -> str:
+    return file.relative_to(folder).as_posix()
+
+
+@contextmanager
+def replacing_recorded(folder: Path, files: Sequence[Path], record: Record, earlier: Sequence[Path]) -> Iterator[Path]:
+    """A folder in which to draft `files`. They are then entered in `record`, and take the place of the `earlier` ones.
+
+    The record takes its name first: a kill then leaves files that are known as ours, and too few to pass for finished.
+    """
+    with replacing([folder / RECORD_NAME, *files]) as (record_draft, *drafts):
+        yield (staging := record_draft.parent)
+        record._replace(files={_entry(draft, staging): file_digest(draft) for draft in drafts}).write(staging)
+        for file in earlier:
+            file.unlink(missing_ok=True)
+        for emptied in {file.parent for file in earlier} - {folder}:
+            with suppress(OSError):
+                emptied.rmdir()
 
 
 def content_digest(video: Video) -> str:
@@ -55,13 +81,16 @@ def engine_digest(weights: Sequence[Path]) -> str:
     return files_digest([*own, *weights])
 
 
-def source_digest(video: Video, prompts: Prompts, settings: Sequence[str]) -> str:
+def source_digest(video: Video, labelled: Labelled, settings: Sequence[str]) -> str:
     """Changes with the content of the video or the prompts, and not with where their files lie."""
     digest = hashlib.sha256(json.dumps([video.digest(), [*video.file_names], [*settings]]).encode())
-    for frame, listed in sorted(prompts.items()):
+    # Left out when they say nothing, so that records from before there were any stay good.
+    if labelled.classes or frame_slice(video) != WHOLE:
+        digest.update(json.dumps([sorted(labelled.classes.items()), frame_slice(video)]).encode())
+    for frame, listed in sorted(labelled.prompts.items()):
         for prompt in listed:
-            object_id, value, *options = vars(prompt).values()
-            value = np.asarray(value)
+            object_id, *fields = vars(prompt).values()
+            value, options = np.asarray(fields[0] if fields else []), fields[1:]
             digest.update(f"{frame} {type(prompt).__name__} {object_id} {value.shape}".encode())
             digest.update(value.tobytes() + "".join(map(str, filter(None, options))).encode())
     return digest.hexdigest()

@@ -1,18 +1,24 @@
 """One engine, taking a batch's videos in turn."""
 
+import json
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from gis_engine.digests import file_digest, sampled_digest
+from gis_engine.digests import sampled_digest
 from gis_engine.errors import GisError, InputError
 from gis_engine.integrations.batch.listing import Job
-from gis_engine.integrations.batch.record import RECORD_NAME, Record, content_digest, engine_digest, source_digest
-from gis_engine.io.atomic import replacing
+from gis_engine.integrations.batch.record import (
+    Record,
+    content_digest,
+    engine_digest,
+    replacing_recorded,
+    source_digest,
+)
 from gis_engine.io.export import Export, stamp
 from gis_engine.io.video import Video, open_video
-from gis_engine.io.written_prompts import objects_in
+from gis_engine.io.written_prompts import all_classes, objects_in
 from gis_engine.unattended import CACHE_BYTES, plan_rounds, run_rounds, shortfall
 
 
@@ -23,6 +29,7 @@ class Plan(NamedTuple):
     format: str
     overwrite: bool
     engine: dict[str, Any]  # `Engine`'s arguments
+    options: dict[str, Any]  # the format's
 
     def check_apart(self, jobs: Sequence[Job]) -> None:
         """No job may write where any job reads."""
@@ -33,7 +40,8 @@ class Plan(NamedTuple):
 
     def settings(self) -> list[str]:
         """What decides the masks, beyond rounding. A batch can thus go on from another device or precision."""
-        return [self.format, self.engine["model"], self.engine["quality"], sampled_digest(self.weight_files())]
+        format = self.format + (json.dumps(self.options, sort_keys=True) if self.options else "")
+        return [format, self.engine["model"], self.engine["quality"], sampled_digest(self.weight_files())]
 
     def weight_files(self) -> list[Path]:
         weights = self.engine["weights"]
@@ -58,7 +66,7 @@ class Worker:
     def run(self, job: Job) -> Outcome:
         """Whatever goes wrong with one video is its outcome, and spares the others."""
         try:
-            with closing(open_video(job.video, warn=False)) as video:
+            with closing(open_video(job.video, warn=False, frames=job.frames)) as video:
                 return self._segment(job, video)
         except Exception as error:
             expected = isinstance(error, GisError | OSError)
@@ -66,9 +74,11 @@ class Worker:
 
     def _segment(self, job: Job, video: Video) -> Outcome:
         plan, folder = self._plan, self._plan.output / job.name
-        if not (prompts := job.prompts.read(video)):
-            raise InputError("it has no prompt: fill in click, box, mask or scribbles")
-        source, content = source_digest(video, prompts, self._settings), content_digest(video)
+        prompts, named = labelled = job.prompts.read_labelled(video)
+        if not prompts:
+            raise InputError("it has no prompt: fill in click, box, mask, scribbles or labels")
+        classes = all_classes(objects_in(prompts), named)
+        source, content = source_digest(video, labelled, self._settings), content_digest(video)
         record = Record.read(folder)
         if record and record.complete and (ours := record.intact(folder)):
             if record.source != source or record.content not in (content, ""):
@@ -82,24 +92,24 @@ class Worker:
                 if not plan.overwrite:
                     return Outcome(job, "skipped", "finished earlier, by another release: --overwrite redoes it")
 
-        def checked_files() -> list[Path]:
-            stamps = {stamp(file) for file in (record.intact(folder) if record else [])}
-            return Export(f"{folder}/", plan.format, video, objects_in(prompts), plan.overwrite, ours=stamps).files
+        def checked_files() -> tuple[list[Path], list[Path]]:
+            """Those to write, and the earlier ones that are ours to replace."""
+            earlier = record.intact(folder) if record else []
+            ours = {*map(stamp, earlier)}
+            return Export(
+                f"{folder}/", plan.format, video, classes, plan.overwrite, ours=ours, **plan.options
+            ).files, earlier
 
         checked_files()
         with self._engine.open(video) as session:
             unreadable = run_rounds(session, plan_rounds(prompts))
-            suggested, missing = session.suggest(4), shortfall(session, unreadable)
-            # Checked again, as the folder may have changed meanwhile. The record takes its name first: a kill
-            # then leaves files that are known as ours, and too few of them to pass for finished.
-            files = checked_files()
-            with replacing([folder / RECORD_NAME, *files]) as (record_draft, *drafts):
+            suggested = [session.source_frames[frame] for frame in session.suggest(4)]
+            missing = shortfall(session, unreadable)
+            files, earlier = checked_files()  # again, as the folder may have changed meanwhile
+            made = Record(source, {}, not missing, suggested, content, self._engine_digest)
+            with replacing_recorded(folder, files, made, earlier) as drafts:
                 # Frames that would not decode are written too, empty: the record says that the video failed.
-                Export(record_draft.parent, plan.format, video, objects_in(prompts), False).write(session.labels)
-                digests = {draft.name: file_digest(draft) for draft in drafts}
-                Record(source, digests, not missing, suggested, content, self._engine_digest).write(record_draft.parent)
-                for earlier in record.intact(folder) if record else []:
-                    earlier.unlink()
+                Export(drafts, plan.format, video, classes, False, **plan.options).write(session.labels)
         if missing:
             return Outcome(job, "failed", missing)
         return Outcome(job, "done", f"{len(video)} frames; check first: {', '.join(map(str, suggested)) or 'none'}")

@@ -21,24 +21,23 @@ class Format:
     suffixes: tuple[str, ...] = ()  # those that the one file must have, if it cannot have any
     default_for: tuple[str, ...] = ()  # the suffixes that choose this format
     folder: Callable[[Labels], Files] | None = None
+    pictures_in: str | None = None  # where its folder has the frames themselves, if it has them
     options: tuple[str, ...] = ()
     displayed: bool = False  # whether it has the video's displayed size, and not the stored one
     check: Callable[[Labels], None] = lambda labels: None  # refuses what it cannot hold
     is_ours: Callable[[Path], bool] = lambda file: False  # of an older file that is named like those of its folder
 
     def files(self, labels: Labels) -> Files:
-        if self.folder:
-            return self.folder(labels)
-        assert self.write is not None
-        return {self.file_name: partial(self.write, labels)}
+        if not self.folder:
+            assert self.write is not None
+            return {self.file_name: partial(self.write, labels)}
+        frames = labels.frames if self.pictures_in is not None and labels.options.images is not False else ()
+        pictures: Files = {
+            f"{self.pictures_in}{labels.picture_name(frame)}": partial(labels.write_picture, frame) for frame in frames
+        }
+        return pictures | self.folder(labels)
 
 
 def is_of_a_video(file: Path) -> bool:
     """Whether it is named after a video's frame. A picture under another name may be someone's only copy."""
     return bool(re.fullmatch(r"frame_\d{6,}", file.stem))
-
-
-def pictures(labels: Labels, folder: str = "images/") -> Files:
-    """The frames themselves, unless the option `images` is off."""
-    frames = () if labels.options.images is False else labels.frames
-    return {folder + labels.picture_name(frame): partial(labels.write_picture, frame) for frame in frames}

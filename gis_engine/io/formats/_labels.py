@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image
 
-from gis_engine.classes import DEFAULT_CLASS
+from gis_engine.classes import DEFAULT_CLASS, check_categories
 from gis_engine.errors import UnreadableFrameError
 from gis_engine.io.formats._options import Options
 from gis_engine.io.images import DECODING_ERRORS
@@ -38,9 +38,7 @@ class Labels:
 
     @cached_property
     def categories(self) -> dict[str, int]:
-        """Each class name's place, from 0. In the alphabet's order, so that it does not depend on the ids."""
-        names = self.options.categories or sorted(set(self.classes.values())) or [DEFAULT_CLASS]
-        return {name: place for place, name in enumerate(names)}
+        return check_categories(self.classes.values(), self.options.categories)
 
     @cached_property
     def note(self) -> str:
@@ -91,7 +89,8 @@ class Labels:
         name = self.video.file_names[frame]
         if not isinstance(self.video, ImageFiles):
             return f"{Path(name).stem}.jpg"
-        return name if name.lower().endswith((".jpg", ".jpeg", ".png")) else f"{self.video.names[frame]}.png"
+        is_kept = self.options.images is False or name.lower().endswith((".jpg", ".jpeg", ".png"))
+        return name if is_kept else f"{self.video.names[frame]}.png"
 
     def write_picture(self, frame: int, path: Path) -> None:
         """A file that every reader shows as we do is copied, which loses nothing."""

@@ -1,6 +1,6 @@
 """What can be asked of a format."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -25,7 +25,7 @@ class Options:
     separate: bool | None = None
 
     @classmethod
-    def of(cls, given: dict[str, Any], format: str, allowed: Collection[str]) -> "Options":
+    def of(cls, given: Mapping[str, Any], format: str, allowed: Collection[str]) -> "Options":
         """`allowed` are the format's own. Every format takes `objects` and `min_area`."""
         known = [field.name for field in fields(cls) if field.name in ("objects", "min_area", *allowed)]
         given = {name: value for name, value in given.items() if value is not None}

@@ -1,18 +1,23 @@
 """COCO's instances. The object's id is each annotation's `track_id`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gis_engine.errors import InputError
-from gis_engine.io.formats._base import Files, Format, is_of_a_video, pictures
+from gis_engine.io.formats._base import Files, Format, is_of_a_video
 from gis_engine.io.formats._labels import Labels
 from gis_engine.io.outlines import joined
 from gis_engine.io.shapes import Shape, coco_counts
 
 FILE_NAME = "coco.json"
+
+
+def write_document(path: Path, places: Mapping[str, int], **lists: list[dict[str, Any]]) -> None:
+    categories = [{"id": place + 1, "name": name} for name, place in places.items()]
+    path.write_text(json.dumps({"info": {}, **lists, "categories": categories}))
 
 
 def _segmentations(labels: Labels, frame: int) -> Iterator[tuple[Shape, Any]]:
@@ -44,13 +49,11 @@ def _write(labels: Labels, path: Path, has_pictures: bool = False) -> None:
                 "segmentation": segmentation,
             }
             annotations.append(annotation)
-    categories = [{"id": place + 1, "name": name} for name, place in labels.categories.items()]
-    path.write_text(json.dumps({"info": {}, "images": images, "annotations": annotations, "categories": categories}))
+    write_document(path, labels.categories, images=images, annotations=annotations)
 
 
 def _folder(labels: Labels) -> Files:
-    files = pictures(labels)
-    return files | {FILE_NAME: partial(_write, labels, has_pictures=bool(files))}
+    return {FILE_NAME: partial(_write, labels, has_pictures=labels.options.images is not False)}
 
 
 def _check(labels: Labels) -> None:
@@ -60,5 +63,12 @@ def _check(labels: Labels) -> None:
 
 _OPTIONS = "images", "categories", "polygons", "tolerance"
 FORMAT = Format(
-    _write, FILE_NAME, default_for=(".json",), folder=_folder, options=_OPTIONS, check=_check, is_ours=is_of_a_video
+    _write,
+    FILE_NAME,
+    default_for=(".json",),
+    folder=_folder,
+    pictures_in="images/",
+    options=_OPTIONS,
+    check=_check,
+    is_ours=is_of_a_video,
 )

@@ -4,7 +4,7 @@ import json
 from functools import partial
 from pathlib import Path
 
-from gis_engine.io.formats._base import Files, Format, is_of_a_video, pictures
+from gis_engine.io.formats._base import Files, Format, is_of_a_video
 from gis_engine.io.formats._labels import Labels
 from gis_engine.io.outlines import joined
 
@@ -28,7 +28,7 @@ def _write_frame(labels: Labels, frame: int, path: Path) -> None:
 
 def _folder(labels: Labels) -> Files:
     names = {frame: f"{Path(labels.picture_name(frame)).stem}.json" for frame in labels.frames}
-    return pictures(labels, "") | {name: partial(_write_frame, labels, frame) for frame, name in names.items()}
+    return {name: partial(_write_frame, labels, frame) for frame, name in names.items()}
 
 
-FORMAT = Format(folder=_folder, options=("images", "tolerance"), is_ours=is_of_a_video)
+FORMAT = Format(folder=_folder, pictures_in="", options=("images", "tolerance"), is_ours=is_of_a_video)

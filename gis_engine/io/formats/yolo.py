@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from gis_engine.io.formats._base import Files, Format, is_of_a_video, pictures
+from gis_engine.io.formats._base import Files, Format, is_of_a_video
 from gis_engine.io.formats._labels import Labels
 from gis_engine.io.outlines import joined
 
+FILE_NAME = "data.yaml"
 # So far into a pixel, a point lands on that pixel whether a reader rounds or truncates.
 _INTO_PIXEL = 0.25
 
@@ -34,7 +35,9 @@ def _folder(labels: Labels) -> Files:
         f"labels/{Path(labels.picture_name(frame)).stem}.txt": partial(_write_frame, labels, frame)
         for frame in labels.frames
     }
-    return pictures(labels) | texts | {"data.yaml": partial(write_yaml, labels.categories, "images", "images")}
+    return texts | {FILE_NAME: partial(write_yaml, labels.categories, "images", "images")}
 
 
-FORMAT = Format(folder=_folder, options=("images", "categories", "tolerance"), is_ours=is_of_a_video)
+FORMAT = Format(
+    folder=_folder, pictures_in="images/", options=("images", "categories", "tolerance"), is_ours=is_of_a_video
+)

@@ -1,0 +1,1 @@
+"""Labels that other tools wrote, read as prompts."""
