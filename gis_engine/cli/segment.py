@@ -141,7 +141,7 @@ def segment(
             write_remaining(save, [], {})
         print(f"Wrote {len(session)} frames to {export.path}")
         if labels:  # Their ids may be new to the user.
-            print(f"Objects: {', '.join(f'{i} ({name})' for i, name in classes.items())}")
+            print(f"Objects: {', '.join(f'{i} ({name})' for i, name in sorted(classes.items()))}")
         print(f"Frames to check first: {', '.join(str(session.source_frames[t]) for t in session.suggest(4))}")
         if cause := shortfall(session, unreadable):
             raise InputError(cause)
