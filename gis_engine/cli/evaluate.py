@@ -107,7 +107,7 @@ def _tracking(engine: "Engine", clips: Sequence["Clip"], show: Show) -> dict[str
         show(clip.name, list(rows[-1].summary().values()))
     mean = together(rows).summary()
     show("mean", list(mean.values()))
-    return {"clips": {row.name: row.summary() for row in rows}, "mean": mean}
+    return {"clips": {row.name: row.summary() | {"by_object": row.by_object()} for row in rows}, "mean": mean}
 
 
 def _show_clicks(figures: dict[str, Any], show: Show) -> None:

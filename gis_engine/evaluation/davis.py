@@ -1,6 +1,6 @@
 """Labelled clips in DAVIS's folder layout."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +33,21 @@ class Clip:
         if (labels := self.truth(frame_name, size)) is None:
             raise MissingFileError(f"no such annotation: {self.annotations / frame_name}.png")
         return labels
+
+    def truths(self, frame_names: Sequence[str], size: Size) -> Iterator[tuple[int, np.ndarray]]:
+        """The frames that are labelled, by number."""
+        for frame, name in enumerate(frame_names):
+            if (labels := self.truth(name, size)) is not None:
+                yield frame, labels
+
+    def entrances(self, frame_names: Sequence[str], size: Size) -> dict[int, int]:
+        """For each object, in the order of their ids, the first labelled frame that shows it."""
+        first: dict[int, int] = {}
+        for frame, labels in self.truths(frame_names, size):
+            first = dict.fromkeys(np.unique(labels[labels > 0]).tolist(), frame) | first
+        if not first:
+            raise InputError(f"the annotations of {self.name} hold no object")
+        return dict(sorted(first.items()))
 
 
 def find_clips(

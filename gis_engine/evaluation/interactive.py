@@ -38,11 +38,12 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Round:
-    """The state after a round, on T frames with K objects. J and F are in percent."""
+    """The state after a round, on the L labelled frames of T, with K objects. J and F are in percent."""
 
     frame: int
     seconds: float  # the engine's own; the robot's drawing and the scoring are left out
-    accuracy: np.ndarray  # [T, K, 2] J and F
+    labelled: np.ndarray  # [L] their numbers
+    accuracy: np.ndarray  # [L, K, 2] J and F
     r_scores: np.ndarray  # [T]
 
 
@@ -51,33 +52,36 @@ def interact(engine: Engine, clip: Clip, protocol: Protocol) -> list[Round]:
     start = time.perf_counter()
     with engine.open(clip.frames) as session:
         seconds = time.perf_counter() - start
-        truths = [clip.required_truth(name, session.size) for name in session.video.names]
-        objects = sorted({*np.concatenate([np.unique(truth) for truth in truths]).tolist()} - {0})
-        if not objects:
-            raise InputError(f"the annotations of {clip.name} hold no object")
-        accuracy = np.zeros((len(session), len(objects), 2))
+        truths = dict(clip.truths(session.video.names, session.size))
+        objects, labelled = list(clip.entrances(session.video.names, session.size)), np.array(list(truths))
+        accuracy = np.zeros((len(labelled), len(objects), 2))
         rounds: list[Round] = []
         for _ in range(protocol.rounds):
             if rounds:
-                frame = _next_frame(session, accuracy.mean((1, 2)), protocol.guidance, random)
+                frame = _next_frame(session, labelled, accuracy.mean((1, 2)), protocol.guidance, random)
                 prompts: list[Prompt] = [*robot.scribbles(session.labels(frame), truths[frame], protocol.thorough)]
             else:
                 frame, prompts = _first_round(session, clip, truths, protocol, random)
             start = time.perf_counter()
             # The robot draws nothing on a frame that is already right.
-            changed = {frame: session.annotate(frame, prompts)} if prompts else {}
-            changed |= {result.frame: result.labels for result in session.propagate()}
+            if prompts:
+                session.annotate(frame, prompts)
+            changed = {frame}
+            for result in session.propagate():
+                _ = result.labels
+                changed.add(result.frame)
             seconds += time.perf_counter() - start
             accuracy = accuracy.copy()
-            for t, labels in changed.items():
-                accuracy[t] = object_scores(labels, truths[t], objects)
-            rounds.append(Round(frame, seconds, accuracy, session.scores))
+            for row, (t, truth) in enumerate(truths.items()):
+                if t in changed or not rounds:
+                    accuracy[row] = object_scores(session.labels(t), truth, objects)
+            rounds.append(Round(frame, seconds, labelled, accuracy, session.scores))
             seconds = 0
     return rounds
 
 
 def _first_round(
-    session: Session, clip: Clip, truths: list[np.ndarray], protocol: Protocol, random: np.random.Generator
+    session: Session, clip: Clip, truths: dict[int, np.ndarray], protocol: Protocol, random: np.random.Generator
 ) -> tuple[int, list[Prompt]]:
     if protocol.first == "scribbles":
         path = Path(clip.scribbles, f"{protocol.seed % 3 + 1:03d}.json")
@@ -86,17 +90,20 @@ def _first_round(
             raise InputError(f"{path} has strokes on {len(more) + 1} frames; a round takes one")
         return frame, [*strokes]
     # People start where the objects show well: all of them, and no smaller than usual.
-    counts, areas = np.array([(len(np.unique(truth)), np.count_nonzero(truth)) for truth in truths]).T
+    counts, areas = np.array([(len(np.unique(truth)), np.count_nonzero(truth)) for truth in truths.values()]).T
     complete = counts == counts.max()
-    frame = int(random.choice(np.flatnonzero(complete & (areas >= np.median(areas[complete])))))
+    frame = int(random.choice(np.array(list(truths))[complete & (areas >= np.median(areas[complete]))]))
     if protocol.first == "clicks":
         return frame, [*robot.clicks(truths[frame], protocol.clicks, random)]
     return frame, [*robot.scribbles(np.zeros_like(truths[frame]), truths[frame])]
 
 
-def _next_frame(session: Session, accuracy: np.ndarray, guidance: str, random: np.random.Generator) -> int:
-    """The truly worst of the frames on offer."""
+def _next_frame(
+    session: Session, labelled: np.ndarray, accuracy: np.ndarray, guidance: str, random: np.random.Generator
+) -> int:
+    """The truly worst of the frames on offer. The robot can draw only on a labelled one, so it takes the nearest."""
     if guidance == "random":
-        return int(random.integers(len(session)))
-    offered = range(len(session)) if guidance == "none" else session.suggest(4 if guidance == "rs4" else 1)
-    return min(offered, key=lambda frame: accuracy[frame])
+        return int(labelled[random.integers(len(labelled))])
+    offered = labelled if guidance == "none" else np.array(session.suggest(4 if guidance == "rs4" else 1))
+    rows = abs(offered[:, None] - labelled).argmin(1)
+    return int(labelled[rows[accuracy[rows].argmin()]])

@@ -29,7 +29,7 @@ def plot_r_scores(rounds: Sequence[Round], path: Path) -> None:
     figure = Figure((9, 0.6 + 1.3 * len(rounds)), layout="constrained")
     panels = figure.subplots(len(rounds), 1, sharex=True, sharey=True, squeeze=False)[:, 0]
     for number, (panel, each) in enumerate(zip(panels, rounds, strict=True), 1):
-        lines = panel.plot(each.accuracy.mean((1, 2)), color="black", label="J&F")
+        lines = panel.plot(each.labelled, each.accuracy.mean((1, 2)), color="black", label="J&F")
         lines += panel.twinx().plot(each.r_scores, color="tab:orange", label="R-score (right axis)")
         lines.append(panel.axvline(each.frame, color="tab:blue", linestyle=":", label="annotated"))
         panel.set_ylabel(f"round {number}")

@@ -61,6 +61,8 @@ def _clip_report(rounds: Sequence[Round], target: float) -> dict[str, Any]:
     by_frame = [r.accuracy.mean((1, 2)) for r in rounds]
     curve, seconds = np.mean(by_frame, 1), np.cumsum([r.seconds for r in rounds])
     frames = [r.frame for r in rounds]
+    # The rows of the annotated frames. A first round from a file may be on a frame that has no labels.
+    rows = [np.flatnonzero(r.labelled == r.frame) for r in rounds]
     reached = np.flatnonzero(curve >= target)[:1].tolist()
     return {
         "frames": frames,
@@ -68,10 +70,10 @@ def _clip_report(rounds: Sequence[Round], target: float) -> dict[str, Any]:
         "J": [float(r.accuracy[..., 0].mean()) for r in rounds],
         "seconds": seconds.tolist(),
         "to_target": {"rounds": reached[0] + 1, "seconds": seconds[reached[0]]} if reached else None,
-        "correction_gains": [new[t] - old[t] for t, (old, new) in zip(frames[1:], pairwise(by_frame), strict=True)],
+        "correction_gains": [(new - old)[i].item() for i, (old, new) in zip(rows[1:], pairwise(by_frame), strict=True)],
         # Annotated frames score 1 by definition, and would flatter the correlation.
         "rank_correlation": [
-            rank_correlation(np.delete(r.r_scores, frames[:n]), np.delete(accuracy, frames[:n]))
+            rank_correlation(*np.delete([r.r_scores[r.labelled], accuracy], np.concatenate(rows[:n]), 1))
             for n, (r, accuracy) in enumerate(zip(rounds, by_frame, strict=True), 1)
         ],
     }

@@ -65,7 +65,7 @@ def test_area_under_the_curve():
 def test_report():
     def made(frame, seconds, by_frame, objects):
         accuracy = np.broadcast_to(np.array(by_frame, float)[:, None, None], (4, objects, 2))
-        return Round(frame, seconds, accuracy, np.array([1, 0.1, 0.2, 0.3]))
+        return Round(frame, seconds, np.arange(4), accuracy, np.array([1, 0.1, 0.2, 0.3]))
 
     one = [made(0, 40, [80, 70, 80, 90], 1), made(1, 40, [90, 95, 90, 93], 1)]
     two = [made(0, 40, [50, 70, 50, 30], 2), made(1, 40, [50, 60, 50, 40], 2)]
