@@ -25,6 +25,9 @@ class ToySegmenter:
         self.plane = Plane(size)
         self.encoded, self.steps, self.fail_on, self.failure = [], [], None, KeyboardInterrupt
 
+    def score(self, frame):
+        return 0.1 + (frame * 7 % 11) / 20
+
     def prepare(self, frame):
         return frame
 
@@ -52,7 +55,7 @@ class ToySegmenter:
         return Blend()(logits, previous, weight)
 
     def remember(self, state, features, logits, outputs):
-        score = torch.full((len(state),), 0.1 + (int(features) * 7 % 11) / 20)
+        score = torch.full((len(state),), self.score(int(features)))
         return state, Reliability(score, score[:, None, None].expand(-1, 2, 2))
 
     def narrow(self, state, rows):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gis_engine.errors import InputError
+from gis_engine.masks.identity import common_part, defeats, pixels_on
 from gis_engine.masks.stored import BACKGROUND_LOGIT, AnnotatedMask, PredictedMask, StoredMask
 from gis_engine.masks.views import FrameView, Plane, whole
 from gis_engine.prompts import Size
@@ -15,13 +16,19 @@ FrameMasks = Mapping[int, StoredMask | None]  # by object id
 def draw_labels(masks: FrameMasks, size: Size) -> np.ndarray:
     """The label map `[height, width]`: uint8, or int32 if an id needs it.
 
-    A pixel goes to the object with the highest logit above 0. Annotated masks come out on top.
+    Annotated masks come out on top. `defeats` settles it where two objects have found the same thing, and any other
+    pixel goes to the object with the highest logit above 0.
     """
     labels = np.zeros(size, np.uint8 if max(masks, default=0) < 256 else np.int32)
-    best = np.zeros(size, np.float32)
+    best, plane, settled = np.zeros(size, np.float32), Plane(size), list(defeats(masks, size))
+    hidden = {defeat.loser for defeat in settled if defeat.whole}
     for object_id, mask in masks.items():
-        if isinstance(mask, PredictedMask):
-            part, levels = mask.levels_on(Plane(size))
+        if isinstance(mask, PredictedMask) and object_id not in hidden:
+            part, levels = mask.levels_on(plane)
+            for winner in (masks[x.winner] for x in settled if x.loser == object_id and x.winner not in hidden):
+                if isinstance(winner, PredictedMask):
+                    region, won, _ = pixels_on(winner, plane)
+                    levels[common_part(part, region)][won[common_part(region, part)]] = 0
             np.copyto(labels[part], object_id, where=levels > best[part])
             np.maximum(best[part], levels, out=best[part])
     for object_id, mask in masks.items():

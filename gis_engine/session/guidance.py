@@ -1,15 +1,88 @@
-"""Which frames to fix next."""
+"""Which frames to fix next, and for which object."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from gis_engine.masks.identity import defeats
+from gis_engine.prompts import Size
+from gis_engine.session.series import MaskSeries
+from gis_engine.session.troubles import Troubles
 
-def least_reliable(scores: np.ndarray, count: int) -> list[int]:
-    """Up to `count` frames, lowest score first, each more than a twentieth of the clip from the others."""
+REASONS = "doubt", "loss", "return", "jump", "drop", "overlap", "pending"
+# A suggestion's rank is its gain, from 0 to 1, plus one of these.
+_TROUBLE, _PENDING = 1, 3
+# A fix is taken to reach a quarter of the video on each side, or this many frames if that is fewer.
+_FARTHEST_REACH = 150
+# How much of its doubt counts on a frame where the object is away. Usually it is right to be.
+_AWAY_WEIGHT = 0.1
+# Finding two ids on one thing takes reading masks, so only about this many are read.
+_MASKS_READ = 256
+
+
+class Suggestion(NamedTuple):
+    frame: int
+    object_id: int | None  # None if there are no objects yet
+    reason: str  # one of `REASONS`
+
+
+def suggestions(objects: Mapping[int, MaskSeries], length: int, size: Size, count: int) -> list[Suggestion]:
+    """Up to `count`, best first. A frame goes by the object that has the most to gain there."""
+    best, owners, reasons = np.full(length, -1.0), np.zeros(length, int), np.full(length, REASONS.index("pending"))
+    for object_id, overlaps in _overlaps(objects, length, size).items():
+        ranks, why = _ranks(objects[object_id], overlaps)
+        higher = ranks > best
+        best[higher], owners[higher], reasons[higher] = ranks[higher], object_id, why[higher]
+    return [Suggestion(t, int(owners[t]) or None, REASONS[reasons[t]]) for t in highest_apart(best, count)]
+
+
+def highest_apart(ranks: np.ndarray, count: int) -> list[int]:
+    """Up to `count` frames, highest first, each more than a twentieth of the clip from the others."""
     chosen: list[int] = []
-    free = np.ones(len(scores), bool)
-    gap = len(scores) // 20
-    for frame in np.argsort(scores, kind="stable").tolist():
-        if free[frame] and len(chosen) < count:
-            chosen.append(frame)
-            free[max(frame - gap, 0) : frame + gap + 1] = False
+    ranks, gap = ranks.astype(float), len(ranks) // 20
+    while len(chosen) < count and ranks[frame := int(ranks.argmax())] > -np.inf:
+        chosen.append(frame)
+        ranks[max(frame - gap, 0) : frame + gap + 1] = -np.inf
     return chosen
+
+
+def _ranks(masks: MaskSeries, overlaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One object's rank on each frame, and the index of its reason."""
+    troubles, frames = Troubles.of(masks), np.arange(len(masks))
+    pending, doubt = np.isnan(troubles.scores), np.nan_to_num(1 - troubles.scores)
+    reach = min(max(len(masks) // 4, 1), _FARTHEST_REACH)
+    stops = np.array([-2 * reach, *sorted(masks.annotated), len(masks) + 2 * reach])
+    after = np.searchsorted(stops, frames)
+    before, after = stops[after - 1], stops[after]
+    distance = np.minimum(frames - before, after - frames)
+
+    # A fix gains its own frame's doubt and that of the frames round it, as far as they are nearer to it than to an
+    # annotated frame.
+    counted = np.where(troubles.away, _AWAY_WEIGHT * doubt, doubt)
+    first = np.maximum(frames - reach // 2, (frames + before) // 2 + 1).clip(0, frames)
+    last = np.minimum(frames + reach // 2, (frames + after - 1) // 2).clip(frames, len(masks) - 1)
+    sums = np.concatenate([[0], counted.cumsum()])
+    around = (sums[last + 1] - sums[first]) / (last + 1 - first)
+    gain = np.minimum(counted, (counted + around) / 2) * np.sqrt(np.minimum(distance / reach, 1))
+
+    # Beside an annotated frame, the user has just seen the trouble.
+    kinds = [troubles.losses, troubles.returns, troubles.jumps, troubles.drops, overlaps]
+    reasons = np.select(kinds, range(1, len(kinds) + 1)) * (distance > 1)
+    # A loss that the model is sure of follows from an `Absent`.
+    reasons[troubles.losses & (doubt < 0.5)] = 0
+    severity = np.where(troubles.losses, doubt / 2, np.maximum(doubt, 0.5))
+    ranks = np.where(reasons > 0, _TROUBLE + severity * np.sqrt((after - before) / (stops[-1] - stops[0])), gain)
+    return np.where(pending, _PENDING, ranks), np.where(pending, REASONS.index("pending"), reasons)
+
+
+def _overlaps(objects: Mapping[int, MaskSeries], length: int, size: Size) -> dict[int, np.ndarray]:
+    """For each object, bool `[T]`: of the frames that are read, those on which it begins to be hidden by another."""
+    found, hidden = {object_id: np.zeros(length, bool) for object_id in objects}, set[int]()
+    if len(objects) > 1:
+        for frame in np.linspace(0, length - 1, min(length, _MASKS_READ // len(objects))).astype(int).tolist():
+            losers = {x.loser for x in defeats({i: masks[frame] for i, masks in objects.items()}, size) if x.whole}
+            for object_id in losers - hidden:
+                found[object_id][frame] = True
+            hidden = losers
+    return found

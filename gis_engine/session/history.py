@@ -1,9 +1,10 @@
-"""The steps that `undo` can take back."""
+"""The steps that `undo` can take back, and that `redo` can take again."""
 
 import sys
 from collections import deque
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Container, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,38 +21,75 @@ MOST_BYTES = 512 << 20
 T = TypeVar("T")
 
 
+class _Step(NamedTuple):
+    """The other side of an edit. Objects that it left alone are not part of it, so their rounds outlast an undo."""
+
+    state: SessionState  # with the tracks of the edited objects only
+    order: list[int]  # of all the objects
+
+    @classmethod
+    def of(cls, state: SessionState, edited: Container[int]) -> "_Step":
+        return cls(replace(state, tracks={i: x for i, x in state.tracks.items() if i in edited}), list(state.tracks))
+
+    def taken(self, current: SessionState) -> tuple[SessionState, "_Step"]:
+        """The state on this side, and the step back."""
+        tracks = current.tracks | self.state.tracks
+        edited = self.state.tracks.keys() | (current.tracks.keys() - {*self.order})
+        return replace(self.state, tracks={i: tracks[i] for i in self.order}).copy(), _Step.of(current, edited)
+
+
 class History:
     """Earlier states share whatever later ones left unchanged, so a step costs only what it replaced."""
 
     def __init__(self) -> None:
-        self._steps: deque[SessionState] = deque(maxlen=MOST_STEPS)
+        self._steps: deque[_Step] = deque(maxlen=MOST_STEPS)
         self._costs: deque[int] = deque(maxlen=MOST_STEPS)
+        self._undone: list[_Step] = []
 
     def __len__(self) -> int:
         return len(self._steps)
 
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._undone)
+
     def push(self, before: SessionState, after: SessionState) -> None:
-        self.trim(before)
-        self._steps.append(before)
-        self._costs.append(0)
-        self.trim(after)
+        edited = {i for i, track in before.tracks.items() if i not in after.tracks or not track.is_as(after.tracks[i])}
+        self._add(_Step.of(before, edited), before, after)
+        self._undone = []
 
     def trim(self, current: SessionState) -> None:
         """The latest step grows as a round replaces its masks. Older ones make room, and it always stays."""
         if self._steps:
-            self._costs[-1] = _state_bytes(self._steps[-1], current)
+            self._costs[-1] = _state_bytes(self._steps[-1].state, current)
         while len(self._steps) > 1 and sum(self._costs) > MOST_BYTES:
             self._steps.popleft()
             self._costs.popleft()
 
     def forget_memories(self) -> None:
-        self._steps = deque((state.without_memories() for state in self._steps), MOST_STEPS)
+        self._steps = deque((x._replace(state=x.state.without_memories()) for x in self._steps), MOST_STEPS)
+        self._undone = [x._replace(state=x.state.without_memories()) for x in self._undone]
 
-    def pop(self) -> SessionState:
+    def undo(self, current: SessionState) -> SessionState:
         if not self._steps:
             raise InputError("there is nothing to undo")
         self._costs.pop()
-        return self._steps.pop()
+        state, back = self._steps.pop().taken(current)
+        self._undone.append(back)
+        return state
+
+    def redo(self, current: SessionState) -> SessionState:
+        if not self._undone:
+            raise InputError("there is nothing to redo")
+        state, back = self._undone.pop().taken(current)
+        self._add(back, current, state)
+        return state
+
+    def _add(self, step: _Step, before: SessionState, after: SessionState) -> None:
+        self.trim(before)
+        self._steps.append(step)
+        self._costs.append(0)
+        self.trim(after)
 
 
 def _state_bytes(old: SessionState, new: SessionState) -> int:

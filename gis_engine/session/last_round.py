@@ -1,6 +1,6 @@
 """What earlier rounds left on a frame, and how much a new round counts against it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,10 +25,21 @@ def last_round(
         if isinstance(mask := tracks[object_id].masks[frame], PredictedMask):
             old[row] = mask
             if stretch.stop is not None:
-                weights[row] = least + (1 - least) * abs(frame - stretch.stop) / abs(stretch.origin - stretch.stop)
+                suspects = tracks[object_id].suspects.get(stretch.origin, ())
+                weights[row] = least + (1 - least) * _share_passed(frame, stretch.origin, stretch.stop, suspects)
     if weights.min() == 1:
         return None
     logits = np.full((len(stretches), *plane.shape), BACKGROUND_LOGIT, np.float32)
     for row, mask in old.items():
         logits[row] = mask.logits_on(plane)
     return LastRound(logits, weights)
+
+
+def _share_passed(frame: int, origin: int, stop: int, suspects: Sequence[int]) -> float:
+    """The chance that the last round, which was right at `stop` and wrong at `origin`, had gone wrong by `frame`.
+
+    It did so on one of the suspected frames between them. If there are none, any frame is as likely as another.
+    """
+    span, here = abs(origin - stop), abs(frame - stop)
+    places = [abs(t - stop) for t in suspects if min(origin, stop) <= t <= max(origin, stop)]
+    return sum(place <= here for place in places) / len(places) if places else here / span

@@ -56,6 +56,7 @@ def pack_chunk(chunk: Chunk) -> bytes:
         "table": np.array(table, np.int32).reshape(-1, 11),
         "views": np.array([mask.plane.view for mask in masks.values()], np.float64).reshape(-1, 4),
         "scores": np.nan_to_num(chunk.scores[list(masks)]).clip(0, 1),
+        "arrivals": chunk.arrivals[list(masks)],
         "levels": np.frombuffer(b"".join(mask.levels.data for mask in masks.values()), np.uint8),
         "reliability": np.concatenate(grids),
     }
@@ -76,6 +77,9 @@ class SavedChunk:
         require((corners + crops <= planes).all(), "a prediction outside its plane")
         require((abs(views) <= _WIDEST_VIEW).all() and (views[:, 2:] >= 1 / _WIDEST_VIEW).all(), "an impossible view")
         require(((scores >= 0) & (scores <= 1)).all(), "a score out of range")
+        arrays.setdefault("arrivals", np.full(len(table), np.nan))  # Before version 3, they were not known.
+        arrivals = _array(arrays, "arrivals", float, len(table))
+        require(not ((arrivals < 0) | (arrivals > MAX_ID)).any(), "arrivals out of range")
         sizes, cells = crops.prod(1) * _LEVEL.itemsize, grids.prod(1)
         require((compressed | (lengths == sizes)).all(), "logits of the wrong length")
         levels = _array(arrays, "levels", np.uint8, lengths.sum())
@@ -85,6 +89,8 @@ class SavedChunk:
             require(len(inflate(levels[end - length : end].tobytes(), size)) == size, "logits of the wrong length")
         self.scores, self._rows = np.full(CHUNK_FRAMES, np.nan), np.full(CHUNK_FRAMES, -1, np.int16)
         self.scores[slots], self._rows[slots] = scores, np.arange(len(slots))
+        self.arrivals, self.present = np.full(CHUNK_FRAMES, np.nan), np.zeros(CHUNK_FRAMES, bool)
+        self.arrivals[slots], self.present[slots] = arrivals, crops.all(1)
 
     def __getitem__(self, slot: int) -> PredictedMask | None:
         if (row := self._rows[slot]) < 0:
@@ -95,15 +101,15 @@ class SavedChunk:
         levels = Packed(self.arrays["levels"][end - length : end].tobytes(), (height, width), _LEVEL, bool(compressed))
         grid = self.arrays["reliability"][grid_end - rows * columns : grid_end].reshape(rows, columns).copy()
         region = slice(top, top + height), slice(left, left + width)
-        return PredictedMask(
-            Plane(tuple(plane), FrameView(view[:2], view[2:])), region, levels, float(self.scores[slot]), grid
-        )
+        score, arrivals = float(self.scores[slot]), None if np.isnan(x := self.arrivals[slot]) else float(x)
+        return PredictedMask(Plane(tuple(plane), FrameView(view[:2], view[2:])), region, levels, score, grid, arrivals)
 
     def masks(self) -> Sequence[PredictedMask | None]:
         return [self[slot] for slot in range(CHUNK_FRAMES)]
 
     def bytes_beyond(self, other: Chunk) -> int:
-        return sum(array.nbytes for array in (*self.arrays.values(), self.scores, self._rows, self._ends))
+        summaries = self.scores, self.arrivals, self.present, self._rows, self._ends
+        return sum(array.nbytes for array in (*self.arrays.values(), *summaries))
 
 
 def pack_mask(mask: AnnotatedMask) -> bytes:

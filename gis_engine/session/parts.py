@@ -24,7 +24,7 @@ from gis_engine.session.packing import (
 )
 from gis_engine.session.series import NO_PREDICTIONS, MaskSeries
 from gis_engine.session.state import ObjectClass, SessionState
-from gis_engine.session.tracks import UP_TO_DATE, Track, mirrored
+from gis_engine.session.tracks import MOST_SUSPECTS, UP_TO_DATE, Track, mirrored
 
 HEAD = "work.json"
 
@@ -39,6 +39,7 @@ def state_entries(state: SessionState) -> dict[str, Any]:
             "awaits": value_runs(track.awaits),
             "annotated": [[frame, conditioning.turn] for frame, conditioning in track.conditioning.items()],
             "masks": list(track.masks.annotated),
+            "suspects": list(track.suspects.items()),
         }
         for object_id, track in state.tracks.items()
     ]
@@ -90,7 +91,12 @@ def _read_track(entry: Mapping[str, Any], parts: dict[str, bytes], length: int, 
     values = np.array([integer(value, -MAX_ID, MAX_ID, "an awaited round") for value in values], np.int32)
     origins = np.maximum(values, mirrored(values))
     require({*origins.tolist()} <= {UP_TO_DATE, *conditioning}, "a round from a frame that is not annotated")
-    track = Track(MaskSeries(length, chunks, annotated), values.repeat(lengths), conditioning)
+    suspects = {
+        integer(frame, 0, length, "a fault's frame"): tuple(integer(t, 0, length, "a suspect") for t in frames)
+        for frame, frames in entry.get("suspects", ())  # From version 3.
+    }
+    require(all(len(frames) <= MOST_SUSPECTS for frames in suspects.values()), "too many suspects")
+    track = Track(MaskSeries(length, chunks, annotated), values.repeat(lengths), conditioning, suspects)
     done = track.awaits == UP_TO_DATE
     require(done[list(annotated)].all(), "an annotated frame awaits a round")
     require(not np.isnan(track.masks.scores()[done]).any(), "a finished frame has no mask")

@@ -11,9 +11,9 @@ from gis_engine.prompts import Size
 
 
 def frame_score(masks: Collection[StoredMask | None]) -> float:
-    """The mean of the objects' R-scores; 0 until all have been reached."""
+    """The lowest of the objects' R-scores; 0 until all have been reached."""
     scores = [mask.score for mask in masks if mask is not None]
-    return sum(scores) / len(scores) if scores and len(scores) == len(masks) else 0.0
+    return min(scores) if scores and len(scores) == len(masks) else 0.0
 
 
 class Result:

@@ -12,6 +12,8 @@ import numpy as np
 from gis_engine.masks.stored import AnnotatedMask, PredictedMask, StoredMask
 
 CHUNK_FRAMES = 128
+# Of a chunk's sizes, scores, arrivals and presence.
+_SUMMARY_BYTES = 25 * CHUNK_FRAMES
 
 
 class Chunk(Protocol):
@@ -20,6 +22,14 @@ class Chunk(Protocol):
     @property
     def scores(self) -> np.ndarray:
         """`[CHUNK_FRAMES]`; NaN where there is no prediction."""
+
+    @property
+    def arrivals(self) -> np.ndarray:
+        """`[CHUNK_FRAMES]`; NaN where there is no prediction, or they are not known."""
+
+    @property
+    def present(self) -> np.ndarray:
+        """bool `[CHUNK_FRAMES]`: where a prediction has any logits stored."""
 
     def __getitem__(self, slot: int) -> PredictedMask | None: ...
 
@@ -39,6 +49,14 @@ class MaskChunk:
     def scores(self) -> np.ndarray:
         return np.array([np.nan if mask is None else mask.score for mask in self._masks])
 
+    @cached_property
+    def arrivals(self) -> np.ndarray:
+        return np.array([mask and mask.arrivals for mask in self._masks], float)
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        return np.array([mask is not None and all(mask.levels.shape) for mask in self._masks])
+
     def __getitem__(self, slot: int) -> PredictedMask | None:
         return self._masks[slot]
 
@@ -48,7 +66,7 @@ class MaskChunk:
     def bytes_beyond(self, other: Chunk) -> int:
         others = other.masks() if isinstance(other, MaskChunk) else NO_PREDICTIONS.masks()
         own = np.fromiter(map(is_not, self._masks, others), bool)
-        return int(self._sizes[own].sum()) + self._sizes.nbytes + self.scores.nbytes + sys.getsizeof(self._masks)
+        return int(self._sizes[own].sum()) + _SUMMARY_BYTES + sys.getsizeof(self._masks)
 
     @cached_property
     def _sizes(self) -> np.ndarray:
@@ -82,13 +100,29 @@ class MaskSeries:
     def __getitem__(self, frame: int) -> StoredMask | None:
         if not 0 <= frame < self.length:
             raise IndexError(frame)
-        return self.annotated.get(frame) or self.chunks[frame // CHUNK_FRAMES][frame % CHUNK_FRAMES]
+        return self.annotated.get(frame) or self.prediction(frame)
+
+    def prediction(self, frame: int) -> PredictedMask | None:
+        """What a round left on a frame, even if it has been annotated since."""
+        return self.chunks[frame // CHUNK_FRAMES][frame % CHUNK_FRAMES]
 
     def scores(self) -> np.ndarray:
         """Each frame's R-score; NaN where there is no mask."""
         scores = np.concatenate([chunk.scores for chunk in self.chunks])[: self.length]
         scores[list(self.annotated)] = AnnotatedMask.score
         return scores
+
+    def arrivals(self) -> np.ndarray:
+        """Each prediction's `arrivals`; 0 where they are not known."""
+        arrivals = np.nan_to_num(np.concatenate([chunk.arrivals for chunk in self.chunks])[: self.length])
+        arrivals[list(self.annotated)] = 0
+        return arrivals
+
+    def present(self) -> np.ndarray:
+        """Whether the object is on each frame, as bool."""
+        present = np.concatenate([chunk.present for chunk in self.chunks])[: self.length]
+        present[list(self.annotated)] = [all(mask.pixels.shape) for mask in self.annotated.values()]
+        return present
 
     def with_mask(self, frame: int, mask: StoredMask) -> "MaskSeries":
         if isinstance(mask, AnnotatedMask):

@@ -80,6 +80,10 @@ class Session(SessionView):
         return bool(self._history)
 
     @property
+    def can_redo(self) -> bool:
+        return self._history.can_redo
+
+    @property
     def encoded(self) -> int:
         """How many frames the cache holds. A round passes quickly over those."""
         return len(self._cache)
@@ -106,7 +110,7 @@ class Session(SessionView):
             annotated = AnnotationInput(*self._cache.with_picture(frame), labels, known, raster, standing)
             annotation = self._pipeline.segmenter.annotate(annotated)
         state = self._state.copy()
-        state.record(frame, annotation, standing, len(self))
+        state.record(frame, annotated, annotation, len(self))
         self._edit(state)
         return self.labels(frame)
 
@@ -141,8 +145,12 @@ class Session(SessionView):
         self._edit(state)
 
     def undo(self) -> None:
-        """Take back the last `annotate` or `remove`, and what was propagated after it."""
-        self._state, self._sweep = self._history.pop(), None
+        """Take back the last `annotate` or `remove`, and its rounds. Other objects keep theirs."""
+        self._state, self._sweep = self._history.undo(self._state), None
+
+    def redo(self) -> None:
+        """Bring back what the last `undo` took, with what had been propagated. A new edit ends the chance."""
+        self._state, self._sweep = self._history.redo(self._state), None
 
     def snapshot(self) -> SessionView:
         """The work as it stands, to read, export or save on any thread while the session goes on."""

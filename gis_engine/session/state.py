@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gis_engine.classes import DEFAULT_CLASS
-from gis_engine.masks.drawing import FrameMasks
-from gis_engine.masks.stored import AnnotatedMask
-from gis_engine.masks.views import crops_by_id, no_pixels
-from gis_engine.models.base import Annotation
+from gis_engine.masks.drawing import FrameMasks, draw_labels
+from gis_engine.masks.views import Crop, crops_by_id, no_pixels
+from gis_engine.models.base import Annotation, AnnotationInput
+from gis_engine.prompts import Size
 from gis_engine.raster_prompts import RasterPrompts
 from gis_engine.session.tracks import UP_TO_DATE, Track
 
@@ -24,7 +24,7 @@ class ObjectClass:
 class SessionState:
     """An edit changes a copy, so `undo` is a step back."""
 
-    tracks: dict[int, Track] = field(default_factory=dict)
+    tracks: dict[int, Track] = field(default_factory=dict)  # in the order that `defeats` favours them
     prompts: dict[int, RasterPrompts] = field(default_factory=dict)  # those that stand, by frame
     latest: int = 0  # the frame annotated last
     classes: dict[int, ObjectClass] = field(default_factory=dict)
@@ -50,10 +50,15 @@ class SessionState:
             track.conditioning = {frame: each._replace(memory=None) for frame, each in track.conditioning.items()}
         return state
 
+    def object_scores(self) -> dict[int, np.ndarray]:
+        return {i: np.nan_to_num(self.tracks[i].masks.scores()).astype(np.float32) for i in sorted(self.tracks)}
+
     def scores(self, length: int) -> np.ndarray:
         """`frame_score` of every frame."""
-        total = sum((track.masks.scores() for track in self.tracks.values()), np.zeros(length))
-        return np.nan_to_num(total / max(len(self.tracks), 1)).astype(np.float32)
+        least = np.full(length, float(bool(self.tracks)))
+        for track in self.tracks.values():
+            np.minimum(least, track.masks.scores(), out=least)
+        return np.nan_to_num(least).astype(np.float32)
 
     def finished(self, length: int) -> list[int]:
         """The frames on which no object awaits a round."""
@@ -66,19 +71,32 @@ class SessionState:
         """The frames that a round has set aside."""
         return sorted({t for track in self.tracks.values() for t in np.flatnonzero(track.awaits < UP_TO_DATE).tolist()})
 
-    def record(self, frame: int, annotation: Annotation, standing: RasterPrompts, length: int) -> None:
-        """Take in an annotated frame of a video of `length` frames."""
-        crops = crops_by_id(annotation.labels)
-        # What the user saw and left alone is accepted too. An object missing here may just be lost.
-        for object_id in (self.tracks.keys() & crops.keys()) - annotation.memories.keys():
-            if self.tracks[object_id].awaits[frame] == UP_TO_DATE:
-                self.tracks[object_id].store(frame, AnnotatedMask.of(crops[object_id]))
-        for object_id, memory in annotation.memories.items():
+    def record(self, frame: int, given: AnnotationInput, annotation: Annotation, length: int) -> None:
+        """Take in an annotated frame of a video of `length` frames. Only the objects that it is about begin a round."""
+        labels, size = annotation.labels, Size(*annotation.labels.shape)
+        crops, edited = crops_by_id(labels), _edited_objects(given, annotation)
+        for object_id in edited:
             if object_id not in self.tracks:
                 self.tracks[object_id], self.classes[object_id] = Track.new(length), ObjectClass()
-            mask = crops.get(object_id, no_pixels(annotation.labels.shape))
-            self.tracks[object_id].annotate(frame, AnnotatedMask.of(mask), memory)
-        self.prompts[frame], self.latest = standing, frame
+            mask = crops.get(object_id, no_pixels(size))
+            self.tracks[object_id].annotate(frame, mask, annotation.memories[object_id])
+        if covered := annotation.memories.keys() - edited:
+            self._draw_over(frame, edited, covered, np.isin(labels, edited))
+        if given.standing.inside(0).size or 0 in given.standing.brushed or 0 in given.prompts.masks:
+            # An object that was hidden under an erased one would show, where the user has said that nothing is.
+            while (wrong := (shown := draw_labels(self.masks(frame), size))[_erased(given, shown)]).size:
+                object_id = int(wrong[0])
+                self.tracks[object_id].annotate(frame, Crop.of((shown == object_id) & ~_erased(given, shown)), None)
+        self.prompts[frame], self.latest = given.standing, frame
+
+    def _draw_over(self, frame: int, edited: list[int], covered: set[int], drawn: np.ndarray) -> None:
+        """The edited objects have taken pixels from the covered ones, which lose those and nothing else."""
+        for object_id in covered:
+            self.tracks[object_id].cut(frame, drawn)
+        # Where two objects find the same thing, the first has it.
+        order = list(self.tracks)
+        first = min(map(order.index, covered))
+        self.tracks = {i: self.tracks[i] for i in (*order[:first], *edited, *order)}
 
     def remove(self, object_id: int) -> None:
         del self.tracks[object_id]
@@ -86,3 +104,17 @@ class SessionState:
         for frame, standing in self.prompts.items():
             if object_id in standing.objects or object_id in standing.negatives:
                 self.prompts[frame] = standing.without([object_id])
+
+
+def _edited_objects(given: AnnotationInput, annotation: Annotation) -> list[int]:
+    """Those that a prompt names, and those that a prompt for the background has taken pixels from."""
+    prompts = given.prompts
+    named = {*prompts.objects, *prompts.negatives}
+    if 0 in {*prompts.strokes, *prompts.brushed, *prompts.masks}:
+        named.update(np.unique(given.labels[(annotation.labels == 0) & (given.labels > 0)]).tolist())
+    return sorted(named & annotation.memories.keys())
+
+
+def _erased(given: AnnotationInput, labels: np.ndarray) -> np.ndarray:
+    """The objects' pixels in a label map that the prompts give to the background, as bool."""
+    return (labels > 0) & (given.impose(labels) == 0)

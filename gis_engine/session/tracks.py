@@ -7,11 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gis_engine.masks.stored import AnnotatedMask, StoredMask
+from gis_engine.masks.identity import followed, iou, pixels_on
+from gis_engine.masks.stored import AnnotatedMask, PredictedMask, StoredMask
+from gis_engine.masks.views import Crop, Plane
 from gis_engine.models.base import ConditioningFrame, FrameMemory
 from gis_engine.session.series import MaskSeries
+from gis_engine.session.troubles import Troubles
 
 UP_TO_DATE = -1
+# A prediction with a lower IoU against its correction was of the wrong thing, and not just rough.
+_FAULT_IOU = 0.5
+MOST_SUSPECTS = 64
 
 
 def mirrored(awaits: np.ndarray) -> np.ndarray:
@@ -34,6 +40,8 @@ class Track:
     masks: MaskSeries
     awaits: np.ndarray  # int32 [T] the annotated frame whose round has yet to reach each frame; see `mirrored`
     conditioning: Mapping[int, ConditioningFrame] = field(default_factory=dict)  # by frame, as first annotated
+    # For each annotated frame that put a fault right: the frames round it on which that fault may have begun.
+    suspects: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
 
     @classmethod
     def new(cls, length: int) -> "Track":
@@ -43,21 +51,41 @@ class Track:
         self.awaits.flags.writeable = False
         return replace(self)
 
+    def is_as(self, other: "Track") -> bool:
+        """Whether neither has changed since one was copied from the other."""
+        return all(value is getattr(other, name) for name, value in vars(self).items())
+
     def store(self, frame: int, mask: StoredMask) -> None:
+        if isinstance(mask, PredictedMask):
+            mask = followed(self._passed_last(frame), mask)
         self.masks = self.masks.with_mask(frame, mask)
         if self.awaits[frame] != UP_TO_DATE:
             self._own_awaits()[frame] = UP_TO_DATE
 
-    def annotate(self, frame: int, mask: AnnotatedMask, memory: FrameMemory) -> None:
+    def annotate(self, frame: int, mask: Crop, memory: FrameMemory) -> None:
         """Fix a frame and begin a round from it. Where it meets an unfinished round, the nearer one wins."""
-        self.store(frame, mask)
-        turn = 1 + max((old.turn for old in self.conditioning.values()), default=0)
+        old = self.masks.prediction(frame)
+        if frame not in self.suspects and old and iou(pixels_on(old, Plane(mask.size)), mask) < _FAULT_IOU:
+            self.suspects = {**self.suspects, frame: self._troubles_round(frame)}
+        self.store(frame, AnnotatedMask.of(mask))
+        turn = 1 + max((each.turn for each in self.conditioning.values()), default=0)
         self.conditioning = {**self.conditioning, frame: ConditioningFrame(memory, turn)}
         for direction in (-1, 1):
             others = np.arange(frame + direction, self._stop(frame, direction), direction)
             rivals = self.awaits[others]
             lost = (rivals > UP_TO_DATE) & (abs(others - rivals) < abs(others - frame))
             self._own_awaits()[others[~np.logical_or.accumulate(lost)]] = frame
+
+    def cut(self, frame: int, drawn: np.ndarray) -> None:
+        """An annotated mask gives up the pixels that another object was drawn on, bool `[height, width]`.
+
+        A prediction needs no cut, since annotated masks come out on top.
+        """
+        if mask := self.masks.annotated.get(frame):
+            whole = Crop(mask.region, mask.pixels.array(), drawn.shape).full()
+            self.store(frame, AnnotatedMask.of(Crop.of(whole & ~drawn)))
+            if frame in self.conditioning:
+                self.set_memory(frame, None)
 
     def set_memory(self, frame: int, memory: FrameMemory) -> None:
         self.conditioning = {**self.conditioning, frame: self.conditioning[frame]._replace(memory=memory)}
@@ -77,6 +105,19 @@ class Track:
                 frames = range(start, end) if start > origin else range(end - 1, start - 1, -1)
                 stop = self._stop(origin, frames.step)
                 yield Stretch(origin, frames, stop if 0 <= stop < len(self.masks) else None)
+
+    def _passed_last(self, frame: int) -> StoredMask | None:
+        """The mask that the sweep now on this frame has come from. It may have leapt over others."""
+        if (origin := int(self.awaits[frame])) <= UP_TO_DATE:
+            return None
+        back = 1 if origin > frame else -1
+        return self.masks[next((t for t in range(frame + back, origin, back) if self.awaits[t] == UP_TO_DATE), origin)]
+
+    def _troubles_round(self, frame: int) -> tuple[int, ...]:
+        """Between the annotated frames on either side."""
+        start = self._stop(frame, -1) + 1
+        frames = start + np.flatnonzero(Troubles.of(self.masks).any()[start : self._stop(frame, 1)])
+        return tuple(frames[:: len(frames) // MOST_SUSPECTS + 1].tolist())
 
     def _stop(self, frame: int, direction: int) -> int:
         """The next annotated frame, or the first number beyond the video."""

@@ -14,7 +14,7 @@ from gis_engine.masks.drawing import draw_labels, draw_logits, draw_reliability
 from gis_engine.prompts import Size
 from gis_engine.runtimes.loaded_model import LoadedModel
 from gis_engine.session.archive import Archive
-from gis_engine.session.guidance import least_reliable
+from gis_engine.session.guidance import Suggestion, suggestions
 from gis_engine.session.model_state import model_parts
 from gis_engine.session.parts import state_parts
 from gis_engine.session.saving import head_part
@@ -73,8 +73,13 @@ class SessionView:
 
     @property
     def scores(self) -> np.ndarray:
-        """Each frame's reliability from 0 to 1, `[frames]`: 1 if annotated, 0 if not yet reached."""
+        """Each frame's reliability from 0 to 1, `[frames]`: the lowest of its `object_scores`."""
         return self._state.scores(len(self))
+
+    @property
+    def object_scores(self) -> dict[int, np.ndarray]:
+        """For each object, its R-score on each frame, `[frames]`: 1 if annotated, 0 if not yet reached."""
+        return self._state.object_scores()
 
     @property
     def finished(self) -> list[int]:
@@ -103,10 +108,14 @@ class SessionView:
         return draw_reliability(self._state.masks(check_frame(self.video, frame)), self.size)
 
     def suggest(self, count: int = 4) -> list[int]:
-        """Frames to fix next, least reliable first, spread over the video."""
+        """Frames to fix next, spread over the video. The first has the most to gain."""
+        return [each.frame for each in self.suggestions(count)]
+
+    def suggestions(self, count: int = 4) -> list[Suggestion]:
+        """The frames of `suggest`, each with the object that it is for, and why."""
         if not isinstance(count, int | np.integer) or count < 1:
             raise InputError(f"count must be a positive integer, not {count!r}")
-        return least_reliable(self.scores, count)
+        return suggestions({i: track.masks for i, track in self._state.tracks.items()}, len(self), self.size, count)
 
     def export(
         self,

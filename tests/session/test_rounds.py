@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gis_engine import Absent, Box, Brush, Click, GisError, Mask, Scribble
 from gis_engine.models.base import Prediction
-from gis_engine.session.guidance import least_reliable
+from gis_engine.session.guidance import highest_apart
 from tests.toy_model import FEATURE_BYTES, SIDE, all_labels, row, toy_session
 
 
@@ -27,7 +27,8 @@ def test_rounds_go_backward_then_forward_and_stop_at_annotated_frames(lookahead)
 
 
 def test_a_round_blends_with_the_last_one_toward_its_stop():
-    session, _ = toy_session(12)
+    session, model = toy_session(12)
+    model.score = lambda frame: 0.9
     session.annotate(0, row(1, 0))
     order(session)
     session.annotate(8, row(1, 5))
@@ -59,15 +60,18 @@ def test_objects_run_as_one_batch_and_each_stops_at_its_own_frames():
     assert session.labels(3)[:, 0].tolist() == [0, 1, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0]
 
 
-def test_an_annotated_frame_keeps_its_unprompted_objects_as_they_were_seen():
+def test_annotating_one_object_does_not_stop_anothers_round_there():
     session, _ = toy_session(8)
     session.annotate(0, [row(1, 1), row(2, 6)])
     order(session)
-    seen = session.annotate(5, row(1, 2))
+    scores = session.object_scores[2]
+    session.annotate(5, row(1, 2))
     order(session)
+    np.testing.assert_array_equal(session.object_scores[2], scores)
+    assert session.scores[5] == scores[5] < 1
     session.annotate(2, row(2, 9))
-    assert order(session) == [1, 3, 4]
-    assert (session.labels(5) == seen).all()
+    assert order(session) == [1, 3, 4, 5, 6, 7]
+    assert session.labels(5)[[2, 6, 9], 0].tolist() == [1, 0, 2]
 
 
 def test_ids_come_back_as_given_and_objects_come_and_go():
@@ -140,7 +144,7 @@ def test_suggestions_are_the_lowest_scores_more_than_a_twentieth_apart(scores, c
     for frame in sorted(range(len(scores)), key=scores.__getitem__):
         if all(abs(frame - taken) > len(scores) / 20 for taken in expected):
             expected.append(frame)
-    assert least_reliable(np.array(scores), count) == expected[:count]
+    assert highest_apart(-np.array(scores), count) == expected[:count]
 
 
 @given(
@@ -151,11 +155,11 @@ def test_any_edits_and_abandoned_rounds_end_with_every_frame_reached(edits, look
     session, _ = toy_session(14, lookahead=lookahead)
     given_masks = {}
     for turn, (frame, object_id, steps) in enumerate(edits):
-        before = all_labels(session)
+        before = all_labels(session) == object_id
         session.annotate(frame, row(object_id, 4 * object_id - 1 - turn % 4))
         list(islice(session.propagate(), steps))
         session.undo()
-        assert (all_labels(session) == before).all()
+        assert ((all_labels(session) == object_id) == before).all()
         prompt = given_masks[frame, object_id] = row(object_id, 4 * object_id - 1 - turn % 4)
         session.annotate(frame, prompt)
         list(islice(session.propagate(), steps))
@@ -213,6 +217,7 @@ def test_bad_prompts_are_named_and_change_nothing(frame, prompts, cause):
     [
         (lambda session: session.propagate(), "annotate a frame first"),
         (lambda session: session.undo(), "nothing to undo"),
+        (lambda session: session.redo(), "nothing to redo"),
         (lambda session: session.remove(4), "no object 4"),
         (lambda session: session.suggest(0), "positive"),
         (lambda session: session.labels(9), "out of range"),
@@ -257,7 +262,7 @@ def test_logits_are_each_objects_own_and_may_overlap(monkeypatch):
         session.logits(1, 3)
 
 
-def test_an_object_keeps_what_a_later_one_only_covered(monkeypatch):
+def test_a_new_object_does_not_take_one_that_is_being_tracked(monkeypatch):
     session, model = toy_session(4)
     session.annotate(0, [row(1, 2), row(2, 7)])
     order(session)
@@ -265,6 +270,7 @@ def test_an_object_keeps_what_a_later_one_only_covered(monkeypatch):
     monkeypatch.setattr(model, "step", lambda state, features: Prediction(20.0 * state.roll(1, 1) - 8, None))
     session.annotate(0, row(3, 1))
     order(session)
-    assert (session.labels(2)[2] == 3).all()
+    assert (session.logits(2, 3)[2] > session.logits(2, 1)[2]).all()
+    np.testing.assert_array_equal(all_labels(session)[1:], before[1:])
     session.remove(3)
     np.testing.assert_array_equal(all_labels(session), before)

@@ -11,15 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gis_engine.errors import InputError
 from gis_engine.models.base import ConditioningFrame, Runtime
-from gis_engine.models.sam2.tokens import BLOCK, Selection, TokenSelector, take
+from gis_engine.models.sam2.tokens import BLOCK, Selection, TokenSelector
 from gis_engine.torch_private import tree_map
 
 # Raise it when a tensor here changes its meaning. Saved work then rebuilds its memory.
-STATE_VERSION = 1
+STATE_VERSION = 2
 # The nearest behind, the nearest ahead and one more, so that a round's cost does not grow with the rounds.
 CONDITIONING_SLOTS = 3
 # As in SAM 2, which was trained with these two.
@@ -38,9 +39,14 @@ class MemorySettings:
     # Conditioning frames and older frames keep the tokens this near to the object, up to a number.
     margin: int | None = 1
     tokens: int = 512
-    # Frames remembered besides the neighbour, and how far apart they are.
-    older_frames: int = 1
+    # Frames remembered besides the neighbour. The first is renewed every `older_spacing` sure frames, and each of
+    # the others `older_growth` times less often than the one before it.
+    older_frames: int = 2
     older_spacing: int = 4
+    older_growth: int = 8
+    # A frame is sure if the object is in it, with a predicted IoU above this. None remembers every frame.
+    sure_iou: float | None = 0.6
+    x_time: int = 0
     # With fewer tokens in memory than SAM was trained on, the object pointers would weigh too much.
     pointer_bias: float = -1.5
     # A conditioning frame's log weight falls by this much for each unit by which it explains the object worse
@@ -49,8 +55,8 @@ class MemorySettings:
     outdated: float = 1
 
     def __post_init__(self) -> None:
-        if self.older_frames < 0 or self.older_spacing < 1:
-            raise InputError("older_frames must be 0 or more, and older_spacing 1 or more")
+        if self.older_frames < 0 or min(self.older_spacing, self.older_growth) < 1:
+            raise InputError("older_frames must be 0 or more, and older_spacing and older_growth 1 or more")
 
 
 class MemoryTokens(NamedTuple):
@@ -77,10 +83,11 @@ class RecentFrames(NamedTuple):
     neighbor: Tensor  # [K, H, W, 64]
     occupied: Tensor  # bool [K, H, W] the tokens that the neighbour's mask touches
     thumbnail: Tensor  # [K, D] of the neighbour
-    pruned: MemoryTokens  # the neighbour, then the older frames
-    pointers: Tensor  # [K, 15, 256]
+    pruned: MemoryTokens  # the last sure frame, which waits its turn, then the older frames
+    pointers: Tensor  # [K, 15, 256] of sure frames
     trust: Tensor  # [K, A] the bias of each conditioning frame, by how well it explained the neighbour
     steps: Tensor  # [K] frames segmented so far; at 0 the neighbour is the sweep's origin
+    admitted: Tensor  # [K] how many of them were sure
 
 
 class MemoryBank(NamedTuple):
@@ -123,7 +130,13 @@ class Readout(NamedTuple):
 class MemoryPolicy(nn.Module):
     """The bank's rules on one grid."""
 
-    frame_times: Tensor  # [(A + older frames) x S]
+    full_precision = ("far_bias", "pointer_biases")
+    periods: Tensor  # [1 + older frames] every how many sure frames each slot is renewed
+    far: Tensor  # [B] the tokens that stand for the neighbour beyond its window
+    far_bias: Tensor  # [B]
+    times: Tensor  # [2, 1 + M] the temporal encodings of the neighbour and the M tokens: on the first step, and later
+    pointer_ages: Tensor  # [16, 15] by how many pointers there are; 0 where unused
+    pointer_biases: Tensor  # [2] unused, and used
 
     def __init__(self, settings: MemorySettings, height: int, width: int) -> None:
         super().__init__()
@@ -132,10 +145,24 @@ class MemoryPolicy(nn.Module):
         self._kept = height * width if settings.margin is None else min(settings.tokens, height * width)
         if self._kept <= (proxies := len(self.selector.strided)):
             raise InputError(f"the memory needs more than {proxies} tokens a frame on this grid")
+        periods = [settings.older_spacing * settings.older_growth**slot for slot in range(settings.older_frames)]
+        far = self.selector.strided[: 0 if settings.window is None else None]
         # Frames beyond those that SAM has an encoding for share the oldest.
         older = [min(slot, CONDITIONING_TIME - 1) for slot in range(1, settings.older_frames + 1)]
-        times = torch.tensor([CONDITIONING_TIME] * CONDITIONING_SLOTS + older)
-        self.register_buffer("frame_times", times.repeat_interleave(self._kept))
+        if settings.x_time:
+            older[-1] = settings.x_time
+        frames = torch.tensor([CONDITIONING_TIME] * CONDITIONING_SLOTS + older).repeat_interleave(self._kept)
+        times = [F.pad(frames, (1, len(far)), value=neighbor) for neighbor in (CONDITIONING_TIME, 0)]
+        tables = {
+            "periods": torch.tensor([1, *(min(period, -NEVER) for period in periods)]),
+            "far": far.clone(),
+            "far_bias": torch.full(far.shape, math.log(BLOCK**2), dtype=torch.float32),
+            "times": torch.stack(times),
+            "pointer_ages": torch.arange(1, RECENT_POINTERS + 1).repeat(RECENT_POINTERS + 1, 1).tril(-1),
+            "pointer_biases": torch.tensor([-torch.inf, settings.pointer_bias], dtype=torch.float32),
+        }
+        for name, table in tables.items():
+            self.register_buffer(name, table)
 
     def prune(self, occupied: Tensor) -> Selection:
         """The S tokens to keep of a frame in which the objects occupy bool `[K, H, W]`."""
@@ -158,55 +185,56 @@ class MemoryPolicy(nn.Module):
             entry.memory,
             entry.occupied,
             entry.thumbnail,
-            _with_unused(pruned, self._settings.older_frames),
+            MemoryTokens(*(x[:, 1:] for x in _with_unused(pruned, 1 + self._settings.older_frames))),
             entry.pointer.new_zeros(objects, RECENT_POINTERS, entry.pointer.shape[1]),
             pruned.bias.new_zeros(objects, CONDITIONING_SLOTS),
             steps,
+            torch.zeros_like(steps),
         )
         return MemoryBank(conditioning, recent)
 
-    def admit(self, recent: RecentFrames, entry: Entry, misfit: Tensor) -> RecentFrames:
-        """Move on past a frame. misfit `[K, A]` is how badly each conditioning frame explains the object in it."""
-        # The last neighbour joins the older frames only every so often.
-        due = (recent.steps > 0) & (recent.steps % self._settings.older_spacing == 0)
+    def admit(self, recent: RecentFrames, entry: Entry, misfit: Tensor, confidence: Tensor) -> RecentFrames:
+        """Move on past a frame. It always becomes the neighbour, but only a sure one is remembered for longer.
 
-        def shifted(new: Tensor, old: Tensor) -> Tensor:
-            return torch.cat([new, torch.where(due.view(-1, *[1] * (old.ndim - 1)), old[:, :-1], old[:, 1:])], 1)
-
+        misfit `[K, A]` is how badly each conditioning frame explains the object in it. confidence `[K]` is the
+        predicted IoU, or 0 where the object is missing.
+        """
+        sure = confidence > (-1.0 if self._settings.sure_iou is None else self._settings.sure_iou)
+        # Time is counted in sure frames, so the last good views stay for as long as the object is away.
+        due = sure[:, None] & (recent.admitted[:, None] % self.periods == 0)
         return RecentFrames(
             entry.memory,
             entry.occupied,
             entry.thumbnail,
-            MemoryTokens(*map(shifted, entry.pruned(), recent.pruned)),
-            torch.cat([entry.pointer[:, None], recent.pointers[:, :-1]], 1),
+            MemoryTokens(*(_shifted(*pair, due) for pair in zip(entry.pruned(), recent.pruned, strict=True))),
+            _shifted(entry.pointer[:, None], recent.pointers, sure[:, None]),
             self._settings.distrust * (misfit.amin(1, keepdim=True) - misfit),
             recent.steps + 1,
+            recent.admitted + sure.long(),
         )
 
     def read(self, bank: MemoryBank) -> Readout:
         conditioning, recent = bank
         ages = conditioning.ages + recent.steps[:, None]
-        neighbor_time = torch.where(recent.steps == 0, CONDITIONING_TIME, 0)
         # A conditioning frame that is also the neighbour counts once.
         weights = recent.trust.masked_fill(ages == 1, -torch.inf)[..., None]
         weighted = conditioning.pruned._replace(bias=conditioning.pruned.bias + weights)
-        parts = [
-            [fixed.flatten(1, 2), passed[:, 1:].flatten(1, 2)]
-            for fixed, passed in zip(weighted, recent.pruned, strict=True)
-        ]
-        parts.append([self.frame_times.expand(ages.shape[0], -1)])
-        if self._settings.window is not None:
-            strided = self.selector.strided.expand(ages.shape[0], -1)
-            bias = torch.full_like(strided, math.log(BLOCK**2), dtype=torch.float32)
-            far = take(recent.neighbor.flatten(1, 2), strided), strided, bias, neighbor_time[:, None].expand_as(strided)
-            parts = [[*part, more] for part, more in zip(parts, far, strict=True)]
-        value, tokens, bias, time = (torch.cat(part, 1) for part in parts)
-
-        recent_ages = torch.arange(1, RECENT_POINTERS + 1, device=ages.device)
-        ages = torch.cat([ages, recent_ages * (recent_ages <= recent.steps[:, None])], 1)
+        far = [recent.neighbor.flatten(1, 2).index_select(1, self.far)]
+        far += [table.expand(ages.shape[0], -1) for table in (self.far, self.far_bias)]
+        value, tokens, bias = (
+            torch.cat([fixed.flatten(1, 2), passed[:, 1:].flatten(1, 2), beyond], 1)
+            for fixed, passed, beyond in zip(weighted, recent.pruned, far, strict=True)
+        )
+        times = self.times[recent.steps.clamp(max=1)]
+        ages = torch.cat([ages, self.pointer_ages[recent.admitted.clamp(max=RECENT_POINTERS)]], 1)
         pointers = torch.cat([conditioning.pointers, recent.pointers], 1)
-        pointer_bias = torch.where(ages > 0, float(self._settings.pointer_bias), -torch.inf).float()
-        return Readout(recent.neighbor, neighbor_time, value, tokens, time, bias, pointers, ages, pointer_bias)
+        pointer_bias = self.pointer_biases[ages.clamp(0, 1)]
+        return Readout(recent.neighbor, times[:, 0], value, tokens, times[:, 1:], bias, pointers, ages, pointer_bias)
+
+
+def _shifted(new: Tensor, slots: Tensor, due: Tensor) -> Tensor:
+    """Each of the slots `[K, T, ...]` that is due, bool `[K, T]`, takes the one before it, or new `[K, 1, ...]`."""
+    return torch.where(due[(..., *[None] * (slots.ndim - 2))], torch.cat([new, slots[:, :-1]], 1), slots)
 
 
 def _with_unused(pruned: MemoryTokens, slots: int) -> MemoryTokens:

@@ -25,7 +25,8 @@ def move_on(
     policy: MemoryPolicy, bank: MemoryBank, entry: Entry, signs: Signs, outputs: DecoderOutputs
 ) -> tuple[RecentFrames, Reliability]:
     """Judge a frame, and admit it to the bank."""
-    return policy.admit(bank.recent, entry, signs.misfit), assess(signs, outputs, bank)
+    confidence = outputs.predicted_iou * (signs.area > 0)
+    return policy.admit(bank.recent, entry, signs.misfit, confidence), assess(signs, outputs, bank)
 
 
 def assess(signs: Signs, outputs: DecoderOutputs, bank: MemoryBank) -> Reliability:

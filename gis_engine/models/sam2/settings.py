@@ -66,7 +66,15 @@ PUBLISHED = Settings(
     query_margin=None,
     least_weight=1,
     memory=MemorySettings(
-        window=None, margin=None, older_frames=5, older_spacing=1, pointer_bias=0, distrust=0, outdated=0
+        window=None,
+        margin=None,
+        older_frames=5,
+        older_spacing=1,
+        older_growth=1,
+        sure_iou=None,
+        pointer_bias=0,
+        distrust=0,
+        outdated=0,
     ),
 )
 
@@ -77,6 +85,6 @@ QUALITIES = {
         grids=((70, 70),),
         zoom_grid=(56, 56),
         query_margin=5,
-        memory=MemorySettings(margin=2, tokens=2048, older_frames=5, older_spacing=2, pointer_bias=0),
+        memory=MemorySettings(margin=2, tokens=2048, older_frames=5, older_spacing=2, older_growth=2, pointer_bias=0),
     ),
 }

@@ -1,0 +1,125 @@
+"""Which of two objects has the better claim, where both have found the same thing.
+
+Each object is tracked by itself, so one that is away may settle on a look-alike that has an id of its own. That is put
+right here, as label maps are derived, and so no object's logits ever depend on another's.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gis_engine.masks.stored import LEVELS_PER_LOGIT, AnnotatedMask, PredictedMask, StoredMask
+from gis_engine.masks.views import Crop, Plane, Region, no_pixels
+
+# An arrival counts half as much after 34 frames.
+_FADING = 0.98
+# A mask has jumped if it shares less than this with the one before, of the larger of the two.
+_JUMP_OVERLAP = 0.1
+# Two masks are of the same thing above this IoU.
+_SAME_IOU = 0.5
+# One mask lies within another if it has more than this share of its pixels there.
+_WITHIN = 0.75
+# An object is in doubt beside another if its score is less than this share of the other's.
+_DOUBTFUL = 0.7
+_SURE_LOGIT = 2
+
+
+class Defeat(NamedTuple):
+    """`loser` gives up the pixels that it shares with `winner`, or with `whole` all that it has."""
+
+    loser: int
+    winner: int
+    whole: bool
+
+
+def followed(before: StoredMask | None, mask: PredictedMask) -> PredictedMask:
+    """The mask with its `arrivals`, given the object's mask on the frame that its sweep passed last.
+
+    That is a fading count of the times that the object came back or jumped since an annotated frame. It is 1 or more
+    on such a frame. Two objects that go on together keep their order, so the later arrival always has the higher count.
+    """
+    now, count = pixels_on(mask, mask.plane), 0.0
+    if isinstance(before, PredictedMask):
+        last, count = pixels_on(before, mask.plane), _FADING * (before.arrivals or 0)
+        arrived = shared_area(now, last) < _JUMP_OVERLAP * max(_area(now), _area(last))
+    else:
+        arrived = before is None or not before.pixels.data
+    return replace(mask, arrivals=count + (arrived and bool(now.pixels.any())))
+
+
+def defeats(masks: Mapping[int, StoredMask | None], size: tuple[int, ...]) -> Iterator[Defeat]:
+    """The disputes on a frame of `size`, settled. Of two objects with equal claims, the first in `masks` wins."""
+    claims = {i: x for i, x in masks.items() if isinstance(x, AnnotatedMask) or (x and x.arrivals is not None)}
+    plane = next((x.plane for x in claims.values() if isinstance(x, PredictedMask)), None)
+    if plane is None or len(claims) < 2:
+        return
+    ids, crops = list(claims), [_any_pixels_on(mask, plane, size) for mask in claims.values()]
+    edges = np.array([[(span.start, span.stop) for span in crop.region] for crop in crops])
+    meet = (edges[:, None, :, 0] < edges[:, :, 1]).all(2)
+    for pair in np.argwhere(np.triu(meet & meet.T, 1)).tolist():
+        shared, areas = shared_area(*(crops[k] for k in pair)), [_area(crops[k]) for k in pair]
+        if (side := _loser(claims[ids[pair[0]]], claims[ids[pair[1]]], shared, areas)) is not None:
+            # What is left round the winner's edge is a fringe, and no object.
+            yield Defeat(ids[pair[side]], ids[pair[1 - side]], shared > _WITHIN * areas[side])
+
+
+def _loser(first: StoredMask, second: StoredMask, shared: int, areas: list[int]) -> int | None:
+    """0 or 1, or None if the two only touch, and their logits can settle it."""
+    same = shared > _SAME_IOU * (sum(areas) - shared)
+    if not same and shared <= _WITHIN * min(areas):
+        return None
+    if isinstance(first, AnnotatedMask) or isinstance(second, AnnotatedMask):
+        predicted = [side for side, mask in enumerate((first, second)) if isinstance(mask, PredictedMask)]
+        return predicted[0] if predicted else None
+    arrivals, scores = (first.arrivals or 0, second.arrivals or 0), (first.score, second.score)
+    if same:
+        # Two that run into each other may each still be sure of a half of its own.
+        sure = [pixels_on(mask, first.plane, _SURE_LOGIT) for mask in (first, second)]
+        if min(map(_area, sure)) > (1 - _WITHIN) * shared and iou(*sure) < 1 - _WITHIN:
+            return None
+        if arrivals[0] != arrivals[1]:
+            return int(arrivals[1] > arrivals[0])
+        return int(scores[0] >= _DOUBTFUL * scores[1])
+    # A small thing on a large one, such as a bag on a person, would otherwise never show.
+    small = int(areas[1] < areas[0])
+    if scores[small] < _DOUBTFUL * scores[1 - small]:
+        return small if arrivals[small] > arrivals[1 - small] else None
+    return 1 - small
+
+
+def pixels_on(mask: PredictedMask, plane: Plane, above: float = 0) -> Crop:
+    region, levels = mask.levels_on(plane)
+    return Crop(region, levels > above * LEVELS_PER_LOGIT, plane.shape)
+
+
+def shared_area(a: Crop, b: Crop) -> int:
+    return int(np.count_nonzero(a.pixels[common_part(a.region, b.region)] & b.pixels[common_part(b.region, a.region)]))
+
+
+def iou(a: Crop, b: Crop) -> float:
+    """1 if both are empty."""
+    shared, total = shared_area(a, b), _area(a) + _area(b)
+    return shared / (total - shared) if total else 1.0
+
+
+def common_part(own: Region, other: Region) -> Region:
+    """Where two regions overlap, counted from the corner of the first."""
+    spans = [(a.start, max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(own, other, strict=True)]
+    rows, columns = (slice(start - corner, max(start, stop) - corner) for corner, start, stop in spans)
+    return rows, columns
+
+
+def _any_pixels_on(mask: StoredMask, plane: Plane, size: tuple[int, ...]) -> Crop:
+    if isinstance(mask, PredictedMask):
+        return pixels_on(mask, plane)
+    part = Plane(size).covered(mask.region, plane)
+    if any(span.start == span.stop for span in part):
+        return no_pixels(plane.shape)
+    shares = Plane(size).resample(mask.pixels.array().astype(np.float32), mask.region, plane, part)
+    return Crop(part, shares > 0.5, plane.shape)
+
+
+def _area(crop: Crop) -> int:
+    return int(np.count_nonzero(crop.pixels))
