@@ -20,16 +20,19 @@ def draw_labels(masks: FrameMasks, size: Size) -> np.ndarray:
     pixel goes to the object with the highest logit above 0.
     """
     labels = np.zeros(size, np.uint8 if max(masks, default=0) < 256 else np.int32)
-    best, plane, settled = np.zeros(size, np.float32), Plane(size), list(defeats(masks, size))
+    settled = list(defeats(masks, size))
     hidden = {defeat.loser for defeat in settled if defeat.whole}
-    for object_id, mask in masks.items():
-        if isinstance(mask, PredictedMask) and object_id not in hidden:
-            part, levels = mask.levels_on(plane)
-            for winner in (masks[x.winner] for x in settled if x.loser == object_id and x.winner not in hidden):
-                if isinstance(winner, PredictedMask):
-                    region, won, _ = pixels_on(winner, plane)
-                    levels[common_part(part, region)][won[common_part(region, part)]] = 0
-            np.copyto(labels[part], object_id, where=levels > best[part])
+    shown = {i: mask for i, mask in masks.items() if isinstance(mask, PredictedMask) and i not in hidden}
+    plane, best = Plane(size), np.zeros(size, np.float32) if len(shown) > 1 else None
+    for object_id, mask in shown.items():
+        part, levels = mask.levels_on(plane)
+        for winner in (shown[x.winner] for x in settled if x.loser == object_id and x.winner in shown):
+            region, won, _ = pixels_on(winner, plane)
+            levels[common_part(part, region)][won[common_part(region, part)]] = 0
+        ahead = levels > (0 if best is None else best[part])
+        # A masked copy takes several times as long.
+        labels[part] += ahead * (labels.dtype.type(object_id) - labels[part])
+        if best is not None:
             np.maximum(best[part], levels, out=best[part])
     for object_id, mask in masks.items():
         if isinstance(mask, AnnotatedMask):

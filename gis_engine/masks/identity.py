@@ -13,16 +13,18 @@ import numpy as np
 from gis_engine.masks.stored import LEVELS_PER_LOGIT, AnnotatedMask, PredictedMask, StoredMask
 from gis_engine.masks.views import Crop, Plane, Region, no_pixels
 
-# An arrival counts half as much after 34 frames.
-_FADING = 0.98
+# An arrival counts half as much after 34 frames, and this little once there has been another.
+_FADING, _EARLIER = 0.98, 0.01
 # A mask has jumped if it shares less than this with the one before, of the larger of the two.
-_JUMP_OVERLAP = 0.1
+_JUMP_OVERLAP = 0.2
 # Two masks are of the same thing above this IoU.
 _SAME_IOU = 0.5
 # One mask lies within another if it has more than this share of its pixels there.
-_WITHIN = 0.75
+WITHIN = 0.75
 # An object is in doubt beside another if its score is less than this share of the other's.
 _DOUBTFUL = 0.7
+# A thing that lies on another, and has less than this share of its area, is not a piece of that one.
+_SMALL = 0.2
 _SURE_LOGIT = 2
 
 
@@ -37,20 +39,21 @@ class Defeat(NamedTuple):
 def followed(before: StoredMask | None, mask: PredictedMask) -> PredictedMask:
     """The mask with its `arrivals`, given the object's mask on the frame that its sweep passed last.
 
-    That is a fading count of the times that the object came back or jumped since an annotated frame. It is 1 or more
-    on such a frame. Two objects that go on together keep their order, so the later arrival always has the higher count.
+    That is 1 or more on a frame where the object has come back or jumped, and then fades. Of two objects that go on
+    together, the later arrival so has the higher number.
     """
-    now, count = pixels_on(mask, mask.plane), 0.0
+    now, faded = pixels_on(mask, mask.plane), 0.0
     if isinstance(before, PredictedMask):
-        last, count = pixels_on(before, mask.plane), _FADING * (before.arrivals or 0)
-        arrived = shared_area(now, last) < _JUMP_OVERLAP * max(_area(now), _area(last))
+        last, faded = pixels_on(before, mask.plane), _FADING * (before.arrivals or 0)
+        arrived = (area := _area(now)) > 0 and shared_area(now, last) < _JUMP_OVERLAP * max(area, _area(last))
     else:
-        arrived = before is None or not before.pixels.data
-    return replace(mask, arrivals=count + (arrived and bool(now.pixels.any())))
+        arrived = (before is None or not before.pixels.data) and _area(now) > 0
+    return replace(mask, arrivals=1 + _EARLIER * faded if arrived else faded)
 
 
 def defeats(masks: Mapping[int, StoredMask | None], size: tuple[int, ...]) -> Iterator[Defeat]:
     """The disputes on a frame of `size`, settled. Of two objects with equal claims, the first in `masks` wins."""
+    # Work saved before there were arrivals is drawn as it was then.
     claims = {i: x for i, x in masks.items() if isinstance(x, AnnotatedMask) or (x and x.arrivals is not None)}
     plane = next((x.plane for x in claims.values() if isinstance(x, PredictedMask)), None)
     if plane is None or len(claims) < 2:
@@ -62,13 +65,13 @@ def defeats(masks: Mapping[int, StoredMask | None], size: tuple[int, ...]) -> It
         shared, areas = shared_area(*(crops[k] for k in pair)), [_area(crops[k]) for k in pair]
         if (side := _loser(claims[ids[pair[0]]], claims[ids[pair[1]]], shared, areas)) is not None:
             # What is left round the winner's edge is a fringe, and no object.
-            yield Defeat(ids[pair[side]], ids[pair[1 - side]], shared > _WITHIN * areas[side])
+            yield Defeat(ids[pair[side]], ids[pair[1 - side]], shared > WITHIN * areas[side])
 
 
 def _loser(first: StoredMask, second: StoredMask, shared: int, areas: list[int]) -> int | None:
     """0 or 1, or None if the two only touch, and their logits can settle it."""
     same = shared > _SAME_IOU * (sum(areas) - shared)
-    if not same and shared <= _WITHIN * min(areas):
+    if not same and shared <= WITHIN * min(areas):
         return None
     if isinstance(first, AnnotatedMask) or isinstance(second, AnnotatedMask):
         predicted = [side for side, mask in enumerate((first, second)) if isinstance(mask, PredictedMask)]
@@ -77,20 +80,22 @@ def _loser(first: StoredMask, second: StoredMask, shared: int, areas: list[int])
     if same:
         # Two that run into each other may each still be sure of a half of its own.
         sure = [pixels_on(mask, first.plane, _SURE_LOGIT) for mask in (first, second)]
-        if min(map(_area, sure)) > (1 - _WITHIN) * shared and iou(*sure) < 1 - _WITHIN:
+        if min(map(_area, sure)) > (1 - WITHIN) * shared and iou(*sure) < 1 - WITHIN:
             return None
         if arrivals[0] != arrivals[1]:
             return int(arrivals[1] > arrivals[0])
         return int(scores[0] >= _DOUBTFUL * scores[1])
-    # A small thing on a large one, such as a bag on a person, would otherwise never show.
     small = int(areas[1] < areas[0])
-    if scores[small] < _DOUBTFUL * scores[1 - small]:
-        return small if arrivals[small] > arrivals[1 - small] else None
-    return 1 - small
+    doubtful = scores[small] < _DOUBTFUL * scores[1 - small]
+    if arrivals[small] > arrivals[1 - small] and (doubtful or areas[small] > _SMALL * areas[1 - small]):
+        return small
+    # A small thing on a large one, such as a bag on a person, would otherwise never show.
+    return None if doubtful else 1 - small
 
 
-def pixels_on(mask: PredictedMask, plane: Plane, above: float = 0) -> Crop:
-    region, levels = mask.levels_on(plane)
+def pixels_on(mask: PredictedMask, plane: Plane, above: int = 0) -> Crop:
+    """Where its logits are above a threshold."""
+    region, levels = (mask.region, mask.levels.array()) if plane == mask.plane else mask.levels_on(plane)
     return Crop(region, levels > above * LEVELS_PER_LOGIT, plane.shape)
 
 
@@ -106,9 +111,11 @@ def iou(a: Crop, b: Crop) -> float:
 
 def common_part(own: Region, other: Region) -> Region:
     """Where two regions overlap, counted from the corner of the first."""
-    spans = [(a.start, max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(own, other, strict=True)]
-    rows, columns = (slice(start - corner, max(start, stop) - corner) for corner, start, stop in spans)
-    return rows, columns
+    return _common_span(own[0], other[0]), _common_span(own[1], other[1])
+
+
+def _common_span(own: slice, other: slice) -> slice:
+    return slice(max(other.start - own.start, 0), max(min(own.stop, other.stop) - own.start, 0))
 
 
 def _any_pixels_on(mask: StoredMask, plane: Plane, size: tuple[int, ...]) -> Crop:

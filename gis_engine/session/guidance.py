@@ -17,6 +17,8 @@ _TROUBLE, _PENDING = 1, 3
 _FARTHEST_REACH = 150
 # How much of its doubt counts on a frame where the object is away. Usually it is right to be.
 _AWAY_WEIGHT = 0.1
+# The same on a frame that the user has looked at, to annotate another object.
+_SEEN_WEIGHT = 0.5
 # Finding two ids on one thing takes reading masks, so only about this many are read.
 _MASKS_READ = 256
 
@@ -30,8 +32,9 @@ class Suggestion(NamedTuple):
 def suggestions(objects: Mapping[int, MaskSeries], length: int, size: Size, count: int) -> list[Suggestion]:
     """Up to `count`, best first. A frame goes by the object that has the most to gain there."""
     best, owners, reasons = np.full(length, -1.0), np.zeros(length, int), np.full(length, REASONS.index("pending"))
+    seen = np.isin(np.arange(length), [t for masks in objects.values() for t in masks.annotated])
     for object_id, overlaps in _overlaps(objects, length, size).items():
-        ranks, why = _ranks(objects[object_id], overlaps)
+        ranks, why = _ranks(objects[object_id], overlaps, seen)
         higher = ranks > best
         best[higher], owners[higher], reasons[higher] = ranks[higher], object_id, why[higher]
     return [Suggestion(t, int(owners[t]) or None, REASONS[reasons[t]]) for t in highest_apart(best, count)]
@@ -47,8 +50,8 @@ def highest_apart(ranks: np.ndarray, count: int) -> list[int]:
     return chosen
 
 
-def _ranks(masks: MaskSeries, overlaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One object's rank on each frame, and the index of its reason."""
+def _ranks(masks: MaskSeries, overlaps: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One object's rank on each frame, and the index of its reason. `seen` frames were annotated for any object."""
     troubles, frames = Troubles.of(masks), np.arange(len(masks))
     pending, doubt = np.isnan(troubles.scores), np.nan_to_num(1 - troubles.scores)
     reach = min(max(len(masks) // 4, 1), _FARTHEST_REACH)
@@ -65,10 +68,11 @@ def _ranks(masks: MaskSeries, overlaps: np.ndarray) -> tuple[np.ndarray, np.ndar
     sums = np.concatenate([[0], counted.cumsum()])
     around = (sums[last + 1] - sums[first]) / (last + 1 - first)
     gain = np.minimum(counted, (counted + around) / 2) * np.sqrt(np.minimum(distance / reach, 1))
+    gain[seen] *= _SEEN_WEIGHT
 
-    # Beside an annotated frame, the user has just seen the trouble.
+    # On an annotated frame, or beside one of this object's, the user has seen the trouble and let it be.
     kinds = [troubles.losses, troubles.returns, troubles.jumps, troubles.drops, overlaps]
-    reasons = np.select(kinds, range(1, len(kinds) + 1)) * (distance > 1)
+    reasons = np.select(kinds, range(1, len(kinds) + 1)) * ((distance > 1) & ~seen)
     # A loss that the model is sure of follows from an `Absent`.
     reasons[troubles.losses & (doubt < 0.5)] = 0
     severity = np.where(troubles.losses, doubt / 2, np.maximum(doubt, 0.5))

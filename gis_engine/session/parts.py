@@ -92,7 +92,7 @@ def _read_track(entry: Mapping[str, Any], parts: dict[str, bytes], length: int, 
     origins = np.maximum(values, mirrored(values))
     require({*origins.tolist()} <= {UP_TO_DATE, *conditioning}, "a round from a frame that is not annotated")
     suspects = {
-        integer(frame, 0, length, "a fault's frame"): tuple(integer(t, 0, length, "a suspect") for t in frames)
+        integer(frame, 0, length, "a fault's frame"): tuple(sorted(integer(t, 0, length, "a break") for t in frames))
         for frame, frames in entry.get("suspects", ())  # From version 3.
     }
     require(all(len(frames) <= MOST_SUSPECTS for frames in suspects.values()), "too many suspects")

@@ -6,6 +6,7 @@ import numpy as np
 
 from gis_engine.classes import DEFAULT_CLASS
 from gis_engine.masks.drawing import FrameMasks, draw_labels
+from gis_engine.masks.identity import WITHIN
 from gis_engine.masks.views import Crop, crops_by_id, no_pixels
 from gis_engine.models.base import Annotation, AnnotationInput
 from gis_engine.prompts import Size
@@ -81,7 +82,7 @@ class SessionState:
             mask = crops.get(object_id, no_pixels(size))
             self.tracks[object_id].annotate(frame, mask, annotation.memories[object_id])
         if covered := annotation.memories.keys() - edited:
-            self._draw_over(frame, edited, covered, np.isin(labels, edited))
+            self._draw_over(frame, edited, covered, given.labels, np.isin(labels, edited))
         if given.standing.inside(0).size or 0 in given.standing.brushed or 0 in given.prompts.masks:
             # An object that was hidden under an erased one would show, where the user has said that nothing is.
             while (wrong := (shown := draw_labels(self.masks(frame), size))[_erased(given, shown)]).size:
@@ -89,14 +90,14 @@ class SessionState:
                 self.tracks[object_id].annotate(frame, Crop.of((shown == object_id) & ~_erased(given, shown)), None)
         self.prompts[frame], self.latest = given.standing, frame
 
-    def _draw_over(self, frame: int, edited: list[int], covered: set[int], drawn: np.ndarray) -> None:
-        """The edited objects have taken pixels from the covered ones, which lose those and nothing else."""
+    def _draw_over(self, frame: int, edited: list[int], covered: set[int], old: np.ndarray, drawn: np.ndarray) -> None:
+        """The edited objects have taken the `drawn` pixels. The covered ones lose those and nothing else."""
         for object_id in covered:
             self.tracks[object_id].cut(frame, drawn)
-        # Where two objects find the same thing, the first has it.
-        order = list(self.tracks)
-        first = min(map(order.index, covered))
-        self.tracks = {i: self.tracks[i] for i in (*order[:first], *edited, *order)}
+        # Drawing over nearly all of an object says whose thing it is, so the edited ones go before it.
+        if replaced := [i for i in covered if drawn[old == i].mean() > WITHIN]:
+            order = list(self.tracks)
+            self.tracks = {i: self.tracks[i] for i in (*order[: min(map(order.index, replaced))], *edited, *order)}
 
     def remove(self, object_id: int) -> None:
         del self.tracks[object_id]

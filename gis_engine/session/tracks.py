@@ -40,7 +40,7 @@ class Track:
     masks: MaskSeries
     awaits: np.ndarray  # int32 [T] the annotated frame whose round has yet to reach each frame; see `mirrored`
     conditioning: Mapping[int, ConditioningFrame] = field(default_factory=dict)  # by frame, as first annotated
-    # For each annotated frame that put a fault right: the frames round it on which that fault may have begun.
+    # For each annotated frame that put a fault right: the `Troubles.breaks` at which that fault may begin or end.
     suspects: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
 
     @classmethod
@@ -66,7 +66,7 @@ class Track:
         """Fix a frame and begin a round from it. Where it meets an unfinished round, the nearer one wins."""
         old = self.masks.prediction(frame)
         if frame not in self.suspects and old and iou(pixels_on(old, Plane(mask.size)), mask) < _FAULT_IOU:
-            self.suspects = {**self.suspects, frame: self._troubles_round(frame)}
+            self.suspects = {**self.suspects, frame: self._breaks_round(frame)}
         self.store(frame, AnnotatedMask.of(mask))
         turn = 1 + max((each.turn for each in self.conditioning.values()), default=0)
         self.conditioning = {**self.conditioning, frame: ConditioningFrame(memory, turn)}
@@ -113,10 +113,10 @@ class Track:
         back = 1 if origin > frame else -1
         return self.masks[next((t for t in range(frame + back, origin, back) if self.awaits[t] == UP_TO_DATE), origin)]
 
-    def _troubles_round(self, frame: int) -> tuple[int, ...]:
+    def _breaks_round(self, frame: int) -> tuple[int, ...]:
         """Between the annotated frames on either side."""
         start = self._stop(frame, -1) + 1
-        frames = start + np.flatnonzero(Troubles.of(self.masks).any()[start : self._stop(frame, 1)])
+        frames = start + np.flatnonzero(Troubles.of(self.masks).breaks[start : self._stop(frame, 1) + 1])
         return tuple(frames[:: len(frames) // MOST_SUSPECTS + 1].tolist())
 
     def _stop(self, frame: int, direction: int) -> int:

@@ -8,8 +8,8 @@ from gis_engine.session.series import MaskSeries
 
 # A score has dropped if it is less than this share of that on the frame beside it.
 _DROP = 0.7
-# An object with more arrivals than this jumps by habit, as a small fast one does.
-_HABIT = 3
+# An object with more arrivals than this, within that many frames, jumps by habit, as a small fast one does.
+_HABIT, _HABIT_FRAMES = 4, 10
 
 
 class Troubles(NamedTuple):
@@ -21,28 +21,30 @@ class Troubles(NamedTuple):
     returns: np.ndarray  # it has come back
     jumps: np.ndarray  # it is somewhere else, as after a swap
     drops: np.ndarray  # its score has dropped, as at a cut or a crossing
+    breaks: np.ndarray  # one of those lies between this frame and the one before
 
     @classmethod
     def of(cls, masks: MaskSeries) -> "Troubles":
         scores, arrivals, present = masks.scores(), masks.arrivals(), masks.present()
-        away = ~present & ~np.isnan(scores)
-        arrived = present & (arrivals >= 1) & (arrivals < _HABIT)
-        # The count stays above 1 for a while after a second arrival, but only an arrival makes it rise.
-        arrived &= arrivals > np.fmin(*_beside(arrivals, 0)) + 0.5
-        returns = arrived & np.logical_or(*_beside(away, False))
         # An annotated frame scores 1 whatever the frames beside it do.
         predicted = scores.copy()
         predicted[list(masks.annotated)] = np.nan
-        drops = present & (predicted < _DROP * np.fmax(*_beside(predicted, np.nan)))
-        away &= ~np.isnan(predicted)
-        return cls(scores, away, away & np.logical_or(*_beside(present, False)), returns, arrived & ~returns, drops)
+        gone = ~present & ~np.isnan(scores)
+        away = gone & ~np.isnan(predicted)
+        arrived = arrivals >= 1
+        arrived &= np.convolve(arrived, np.ones(2 * _HABIT_FRAMES + 1))[_HABIT_FRAMES:-_HABIT_FRAMES] <= _HABIT
 
-    def any(self) -> np.ndarray:
-        return self.losses | self.returns | self.jumps | self.drops
+        # Each has two rows: against the frame before, and against the frame after.
+        losses = away & _beside(present, False)
+        returns = arrived & _beside(gone, False)
+        # The mark of an arrival fades on the side that the sweep went on to.
+        jumps = arrived & ~returns.any(0) & ((around := _beside(arrivals, np.inf)) == around.min(0))
+        drops = present & (predicted < _DROP * _beside(predicted, np.nan))
+        before, after = losses | returns | jumps | drops
+        return cls(scores, away, *(x.any(0) for x in (losses, returns, jumps, drops)), before | np.roll(after, 1))
 
 
-def _beside(values: np.ndarray, beyond: float) -> tuple[np.ndarray, np.ndarray]:
-    """The values one frame before, and one frame after."""
-    edge = np.full(1, beyond, values.dtype)
-    padded = np.concatenate([edge, values, edge])
-    return padded[:-2], padded[2:]
+def _beside(values: np.ndarray, beyond: float) -> np.ndarray:
+    """`[T]` -> `[2, T]`: the values one frame before, and one frame after."""
+    padded = np.pad(values, 1, constant_values=beyond)
+    return np.stack([padded[:-2], padded[2:]])

@@ -46,7 +46,6 @@ class MemorySettings:
     older_growth: int = 8
     # A frame is sure if the object is in it, with a predicted IoU above this. None remembers every frame.
     sure_iou: float | None = 0.6
-    x_time: int = 0
     # With fewer tokens in memory than SAM was trained on, the object pointers would weigh too much.
     pointer_bias: float = -1.5
     # A conditioning frame's log weight falls by this much for each unit by which it explains the object worse
@@ -86,8 +85,7 @@ class RecentFrames(NamedTuple):
     pruned: MemoryTokens  # the last sure frame, which waits its turn, then the older frames
     pointers: Tensor  # [K, 15, 256] of sure frames
     trust: Tensor  # [K, A] the bias of each conditioning frame, by how well it explained the neighbour
-    steps: Tensor  # [K] frames segmented so far; at 0 the neighbour is the sweep's origin
-    admitted: Tensor  # [K] how many of them were sure
+    steps: Tensor  # [K, 2] frames segmented so far, and how many were sure; at 0 the neighbour is the sweep's origin
 
 
 class MemoryBank(NamedTuple):
@@ -134,7 +132,9 @@ class MemoryPolicy(nn.Module):
     periods: Tensor  # [1 + older frames] every how many sure frames each slot is renewed
     far: Tensor  # [B] the tokens that stand for the neighbour beyond its window
     far_bias: Tensor  # [B]
-    times: Tensor  # [2, 1 + M] the temporal encodings of the neighbour and the M tokens: on the first step, and later
+    increments: Tensor  # [2, 2] of the steps, for a sure frame and for another
+    neighbor_times: Tensor  # [2] its temporal encoding: on the first step, and later
+    times: Tensor  # [2, M] the same for the M tokens
     pointer_ages: Tensor  # [16, 15] by how many pointers there are; 0 where unused
     pointer_biases: Tensor  # [2] unused, and used
 
@@ -149,15 +149,15 @@ class MemoryPolicy(nn.Module):
         far = self.selector.strided[: 0 if settings.window is None else None]
         # Frames beyond those that SAM has an encoding for share the oldest.
         older = [min(slot, CONDITIONING_TIME - 1) for slot in range(1, settings.older_frames + 1)]
-        if settings.x_time:
-            older[-1] = settings.x_time
         frames = torch.tensor([CONDITIONING_TIME] * CONDITIONING_SLOTS + older).repeat_interleave(self._kept)
-        times = [F.pad(frames, (1, len(far)), value=neighbor) for neighbor in (CONDITIONING_TIME, 0)]
+        neighbor_times = CONDITIONING_TIME, 0
         tables = {
             "periods": torch.tensor([1, *(min(period, -NEVER) for period in periods)]),
             "far": far.clone(),
             "far_bias": torch.full(far.shape, math.log(BLOCK**2), dtype=torch.float32),
-            "times": torch.stack(times),
+            "increments": torch.tensor([[1, 1], [1, 0]]),
+            "neighbor_times": torch.tensor(neighbor_times),
+            "times": torch.stack([F.pad(frames, (0, len(far)), value=time) for time in neighbor_times]),
             "pointer_ages": torch.arange(1, RECENT_POINTERS + 1).repeat(RECENT_POINTERS + 1, 1).tril(-1),
             "pointer_biases": torch.tensor([-torch.inf, settings.pointer_bias], dtype=torch.float32),
         }
@@ -188,8 +188,7 @@ class MemoryPolicy(nn.Module):
             MemoryTokens(*(x[:, 1:] for x in _with_unused(pruned, 1 + self._settings.older_frames))),
             entry.pointer.new_zeros(objects, RECENT_POINTERS, entry.pointer.shape[1]),
             pruned.bias.new_zeros(objects, CONDITIONING_SLOTS),
-            steps,
-            torch.zeros_like(steps),
+            torch.stack([steps, steps], 1),
         )
         return MemoryBank(conditioning, recent)
 
@@ -199,23 +198,22 @@ class MemoryPolicy(nn.Module):
         misfit `[K, A]` is how badly each conditioning frame explains the object in it. confidence `[K]` is the
         predicted IoU, or 0 where the object is missing.
         """
-        sure = confidence > (-1.0 if self._settings.sure_iou is None else self._settings.sure_iou)
+        sure = confidence[:, None] > (-1.0 if self._settings.sure_iou is None else self._settings.sure_iou)
         # Time is counted in sure frames, so the last good views stay for as long as the object is away.
-        due = sure[:, None] & (recent.admitted[:, None] % self.periods == 0)
+        due = sure & (recent.steps[:, 1:] % self.periods == 0)
         return RecentFrames(
             entry.memory,
             entry.occupied,
             entry.thumbnail,
             MemoryTokens(*(_shifted(*pair, due) for pair in zip(entry.pruned(), recent.pruned, strict=True))),
-            _shifted(entry.pointer[:, None], recent.pointers, sure[:, None]),
+            _shifted(entry.pointer[:, None], recent.pointers, sure),
             self._settings.distrust * (misfit.amin(1, keepdim=True) - misfit),
-            recent.steps + 1,
-            recent.admitted + sure.long(),
+            recent.steps + torch.where(sure, self.increments[0], self.increments[1]),
         )
 
     def read(self, bank: MemoryBank) -> Readout:
         conditioning, recent = bank
-        ages = conditioning.ages + recent.steps[:, None]
+        ages = conditioning.ages + recent.steps[:, :1]
         # A conditioning frame that is also the neighbour counts once.
         weights = recent.trust.masked_fill(ages == 1, -torch.inf)[..., None]
         weighted = conditioning.pruned._replace(bias=conditioning.pruned.bias + weights)
@@ -225,11 +223,12 @@ class MemoryPolicy(nn.Module):
             torch.cat([fixed.flatten(1, 2), passed[:, 1:].flatten(1, 2), beyond], 1)
             for fixed, passed, beyond in zip(weighted, recent.pruned, far, strict=True)
         )
-        times = self.times[recent.steps.clamp(max=1)]
-        ages = torch.cat([ages, self.pointer_ages[recent.admitted.clamp(max=RECENT_POINTERS)]], 1)
+        under_way = recent.steps[:, 0].clamp(max=1)
+        neighbor_time, time = self.neighbor_times[under_way], self.times[under_way]
+        ages = torch.cat([ages, self.pointer_ages[recent.steps[:, 1].clamp(max=RECENT_POINTERS)]], 1)
         pointers = torch.cat([conditioning.pointers, recent.pointers], 1)
         pointer_bias = self.pointer_biases[ages.clamp(0, 1)]
-        return Readout(recent.neighbor, times[:, 0], value, tokens, times[:, 1:], bias, pointers, ages, pointer_bias)
+        return Readout(recent.neighbor, neighbor_time, value, tokens, time, bias, pointers, ages, pointer_bias)
 
 
 def _shifted(new: Tensor, slots: Tensor, due: Tensor) -> Tensor:

@@ -29,8 +29,9 @@ def entry(policy, number):
     return Entry(filled, square(), kept, keys, torch.zeros(1, 8), torch.full((1, 256), float(number)))
 
 
-def advance(policy, bank, number, misfit=(0.0, 0, 0)):
-    return bank._replace(recent=policy.admit(bank.recent, entry(policy, number), torch.tensor([misfit])))
+def advance(policy, bank, number, misfit=(0.0, 0, 0), confidence=0.9):
+    judged = torch.tensor([misfit]), torch.tensor([confidence])
+    return bank._replace(recent=policy.admit(bank.recent, entry(policy, number), *judged))
 
 
 def frames_in(readout):
@@ -45,7 +46,8 @@ def frames_in(readout):
 @settings(max_examples=25)
 @given(st.integers(0, 8), st.integers(1, 4), st.integers(0, 30))
 def test_it_fills_and_evicts_with_fixed_shapes(older, spacing, steps):
-    policy = MemoryPolicy(MemorySettings(window=None, tokens=48, older_frames=older, older_spacing=spacing), 12, 16)
+    rules = MemorySettings(window=None, tokens=48, older_frames=older, older_spacing=spacing, older_growth=1)
+    policy = MemoryPolicy(rules, HEIGHT, WIDTH)
     bank = first = policy.start(entry(policy, 0))
     for number in range(1, steps + 1):
         bank = advance(policy, bank, number)
@@ -59,6 +61,31 @@ def test_it_fills_and_evicts_with_fixed_shapes(older, spacing, steps):
     used = readout.pointer_bias[0] > -torch.inf
     ages = dict(zip(readout.pointers[0, used, 0].tolist(), readout.pointer_ages[0, used].tolist(), strict=True))
     assert ages == {t: steps + 1 - t for t in [0, *range(max(steps - 14, 1), steps + 1)]}
+
+
+def older_frames(policy, bank):
+    return [number for number, time in frames_in(policy.read(bank)) if 0 < time < 6]
+
+
+def test_older_frames_lie_at_growing_distances():
+    rules = MemorySettings(window=None, tokens=48, older_frames=3, older_spacing=2, older_growth=4)
+    policy, ages = MemoryPolicy(rules, HEIGHT, WIDTH), []
+    bank = policy.start(entry(policy, 0))
+    for number in range(1, 130):
+        bank = advance(policy, bank, number)
+        ages += [[number - older for older in older_frames(policy, bank)]] * (number > 64)
+    assert [(min(slot), max(slot)) for slot in zip(*ages, strict=True)] == [(1, 2), (3, 10), (11, 42)]
+
+
+@pytest.mark.parametrize("confidence", [0.0, 0.5])
+def test_the_last_good_views_stay_while_an_object_is_away_or_doubtful(confidence):
+    policy = MemoryPolicy(MemorySettings(window=None, tokens=48), HEIGHT, WIDTH)
+    bank = policy.start(entry(policy, 0))
+    for number in range(1, 100):
+        bank = advance(policy, bank, number, confidence=0.9 if number <= 40 else confidence)
+    readout = policy.read(bank)
+    assert (int(readout.neighbor.max()), older_frames(policy, bank)) == (99, [36, 28])
+    assert readout.pointers[readout.pointer_bias > -torch.inf][:, 0].tolist() == [0, *range(40, 25, -1)]
 
 
 def test_beyond_its_window_the_neighbour_is_seen_through_proxies():
@@ -94,7 +121,7 @@ def test_conditioning_frames_count_less_if_outdated_or_a_poor_match():
     assert readout.pointers[readout.pointer_bias > -torch.inf][:, 0].tolist() == [10, 11]
 
 
-@pytest.mark.parametrize("rules", [{"older_frames": -1}, {"older_spacing": 0}, {"tokens": 12}])
+@pytest.mark.parametrize("rules", [{"older_frames": -1}, {"older_spacing": 0}, {"older_growth": 0}, {"tokens": 12}])
 def test_rules_that_cannot_work_are_refused(rules):
     with pytest.raises(GisError, match=r"or more|more than 12 tokens"):
         MemoryPolicy(MemorySettings(**rules), HEIGHT, WIDTH)
