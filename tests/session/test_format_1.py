@@ -48,7 +48,8 @@ def test_a_round_that_was_under_way_goes_on():
     resumed, expected = toy_resume(FILES / "toy.gis", toy_frames(6)), worked_on(6)
     for _ in range(2):
         np.testing.assert_array_equal(all_labels(resumed), all_labels(expected))
-        np.testing.assert_array_equal(resumed.scores, expected.scores)
+        # That release fixed every object on an annotated frame, and those masks stay fixed.
+        np.testing.assert_array_equal(resumed.scores, np.where(np.arange(6) == 4, 1, expected.scores))
         assert [r.frame for r in resumed.propagate()] == [r.frame for r in expected.propagate()]
     assert resumed._state.prompts[1].strokes[700].tolist() == [[x, 7] for x in range(1, 10)]
 
