@@ -24,8 +24,8 @@ def draw_labels(masks: FrameMasks, size: Size) -> np.ndarray:
     hidden = {defeat.loser for defeat in settled if defeat.whole}
     shown = {i: mask for i, mask in masks.items() if isinstance(mask, PredictedMask) and i not in hidden}
     plane, best = Plane(size), np.zeros(size, np.float32) if len(shown) > 1 else None
-    for object_id, mask in shown.items():
-        part, levels = mask.levels_on(plane)
+    for object_id, prediction in shown.items():
+        part, levels = prediction.levels_on(plane)
         for winner in (shown[x.winner] for x in settled if x.loser == object_id and x.winner in shown):
             region, won, _ = pixels_on(winner, plane)
             levels[common_part(part, region)][won[common_part(region, part)]] = 0

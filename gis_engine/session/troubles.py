@@ -41,7 +41,8 @@ class Troubles(NamedTuple):
         jumps = arrived & ~returns.any(0) & ((around := _beside(arrivals, np.inf)) == around.min(0))
         drops = present & (predicted < _DROP * _beside(predicted, np.nan))
         before, after = losses | returns | jumps | drops
-        return cls(scores, away, *(x.any(0) for x in (losses, returns, jumps, drops)), before | np.roll(after, 1))
+        breaks = before | np.roll(after, 1)
+        return cls(scores, away, losses.any(0), returns.any(0), jumps.any(0), drops.any(0), breaks)
 
 
 def _beside(values: np.ndarray, beyond: float) -> np.ndarray:
