@@ -93,6 +93,11 @@ def stored_size(video: Video) -> Size:
     return getattr(video, "stored_size", video.size)
 
 
+def byte_range(video: Video) -> slice:
+    """The stretch of its file that holds its frames."""
+    return getattr(video, "byte_range", slice(0, None))
+
+
 def is_cut_off(video: Video) -> bool:
     """Whether its file ends early. Its frames are then those before the cut."""
     return getattr(video, "cut_off", False)
@@ -114,7 +119,7 @@ def _open_path(path: Path, frames: FrameSlice) -> Video:
     # Imported here so that folders and arrays work on machines without PyAV.
     from gis_engine.io.video_file import VideoFile
 
-    return _excerpt(VideoFile(path), frames)
+    return _excerpt(VideoFile(path, frames), frames)
 
 
 def _excerpt(video: Video, frames: FrameSlice) -> Video:
@@ -140,11 +145,14 @@ class Excerpt:
     """Part of an open video, which closes with it."""
 
     def __init__(self, video: Video, frames: FrameSlice) -> None:
-        self._video, self._numbers, self.frame_slice = video, frames.among(len(video)), frames
+        skipped = getattr(video, "skipped", 0)  # See `VideoFile`.
+        numbers = frames.among(length := skipped + len(video))
+        chosen = slice(numbers.start - skipped, numbers.stop - skipped, numbers.step)
+        self._video, self._numbers, self.frame_slice = video, range(len(video))[chosen], frames
         self.size, self.stored_size, self.path = video.size, stored_size(video), video.path
-        chosen = slice(*frames)
+        self.byte_range = byte_range(video)
         self.names, self.file_names, self.times = video.names[chosen], video.file_names[chosen], video.times[chosen]
-        self.cut_off = is_cut_off(video) and (frames.stop is None or frames.stop > len(video))
+        self.cut_off = is_cut_off(video) and (frames.stop is None or frames.stop > length)
 
     def __len__(self) -> int:
         return len(self._numbers)

@@ -21,10 +21,11 @@ from gis_engine.digests import sampled_digest
 from gis_engine.errors import InputError, MissingFileError, UnreadableFrameError
 from gis_engine.io.containers import ends_early
 from gis_engine.io.contrast import Contrast, as_rgb8, samples
+from gis_engine.io.frame_slice import WHOLE, FrameSlice
 from gis_engine.io.handles import HoldsHandles
 from gis_engine.io.images import check_limit, frame_names, plain_names
 from gis_engine.io.orientation import Orientation
-from gis_engine.io.packets import scan
+from gis_engine.io.packets import Scan, has_index, scan, scan_part, shown_at
 from gis_engine.io.spill import Spill
 from gis_engine.prompts import Size
 
@@ -32,6 +33,7 @@ from gis_engine.prompts import Size
 _PASSED_BYTES = 256 << 20
 # Once it is clear that the video is read backward, those that do not fit go to disk, so none is decoded a third time.
 _SPILLED_BYTES = 16 << 30
+_WORTH_SKIPPING = 500  # frames
 
 # FFmpeg's readers that take everything from the one file. MP4's references to other files are off by default.
 _SELF_CONTAINED = "mov,matroska,avi,gif,mpegts,mpeg,flv,ogg,asf,mxf,ivf,h264,hevc,yuv4mpegpipe,apng,png_pipe,jpeg_pipe"
@@ -71,7 +73,10 @@ def check_untrusted(path: Path, most_frames: int) -> None:
 
 
 class VideoFile(HoldsHandles):
-    """See `Video`. Opening reads the packets' timestamps and decodes one frame."""
+    """See `Video`. Opening reads the packets' timestamps and decodes one frame.
+
+    Told which frames are `needed`, it may hold little more than those: its frame 0 is then the file's frame `skipped`.
+    """
 
     _container: av.container.InputContainer | None
     _stream: av.VideoStream
@@ -81,14 +86,14 @@ class VideoFile(HoldsHandles):
     _passed: OrderedDict[int, av.VideoFrame]
     _spill: Spill
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, needed: FrameSlice = WHOLE) -> None:
         super().__init__()
         self.path: Path | None = path.absolute()
         self._keyframes = [(0, 0)]  # (frame number, timestamp to seek to)
         self._spilling, self._last_read = False, 0
         self._deep_format: str | None = None
         try:
-            self._index(path)
+            self._index(path, needed)
         except av.FFmpegError as error:
             raise _refusal(path, f"cannot read {path} as a video: {error.strerror}") from error
         finally:
@@ -108,7 +113,7 @@ class VideoFile(HoldsHandles):
                 except FileNotFoundError as error:
                     raise MissingFileError(f"{self.path} is no longer there") from error
                 except av.FFmpegError as error:
-                    cause = f"frame {index} of {self.path} will not decode: {error.strerror}"
+                    cause = f"{self._describe(index)} will not decode: {error.strerror}"
                     raise UnreadableFrameError(cause) from error
         return self._orientation.apply(picture)
 
@@ -166,19 +171,30 @@ class VideoFile(HoldsHandles):
         check_limit(Size(stream.codec_context.height, stream.codec_context.width), str(self.path))
         return self._container
 
-    def _index(self, path: Path) -> None:
-        container, stream = self._open(), self._stream
-        found = scan(container, stream, ends_early(path))
+    def _describe(self, index: int) -> str:
+        return f"frame {self.skipped + index} of {self.path}"
+
+    def _scan(self, cut_off: bool, needed: FrameSlice) -> Scan:
+        container = self._open()
+        if needed.start > _WORTH_SKIPPING and not cut_off and has_index(container, self._stream):
+            if found := scan_part(container, self._stream, needed.start, needed.stop):
+                return found
+            container = self._open()
+        return scan(container, self._stream, cut_off, needed.stop)
+
+    def _index(self, path: Path, needed: FrameSlice) -> None:
+        found, stream = self._scan(ends_early(path), needed), self._stream
+        self.skipped, self.byte_range = found.skipped, found.byte_range
         if (first := found.first) is None:
             raise _refusal(path, f"{path} has no frame that decodes")
         self.cut_off, self._coded = found.cut_off, Size(first.height, first.width)
         self._unturned = Size(first.height, round(first.width * (stream.sample_aspect_ratio or 1)))
         check_limit(self._unturned, str(path))
 
-        shown = [packet.pts for packet in found.packets if not packet.is_discard]
+        shown = shown_at(found.packets)
         stamps = sorted({pts for pts in shown if pts is not None})
         # AVI records only the order of decoding, and raw streams no times at all: there, frames are counted.
-        reordered_avi = container.format.name == "avi" and stream.codec_context.has_b_frames
+        reordered_avi = stream.container.format.name == "avi" and stream.codec_context.has_b_frames
         self._numbers: dict[int | None, int] = {}
         if len(stamps) < len(shown) or reordered_avi or first.pts is None or stream.time_base is None:
             rate = stream.guessed_rate or Fraction(24)
@@ -190,9 +206,12 @@ class VideoFile(HoldsHandles):
             stamps = [pts for pts in stamps if pts >= first.pts]
             self._numbers = {pts: number for number, pts in enumerate(stamps)}
             tick = Fraction(stream.time_base.numerator, stream.time_base.denominator)
-            self._all_times = [(pts - stamps[0]) * tick for pts in stamps]
+            origin = first.pts if self.skipped else stamps[0]
+            self._all_times = [(pts - origin) * tick for pts in stamps]
             keys = (packet.pts for packet in found.packets if packet.is_keyframe)
-            self._keyframes += sorted((self._numbers[pts], pts) for pts in keys if self._numbers.get(pts) and pts)
+            self._keyframes += sorted(
+                (self._numbers[pts], pts) for pts in keys if pts in self._numbers and pts and pts != origin
+            )
             count = found.unbroken(stamps) if self.cut_off else len(stamps)
         self._matrix = _display_matrix(first)
         self._show(Orientation.of(*self._matrix), count)
@@ -205,11 +224,11 @@ class VideoFile(HoldsHandles):
         self._orientation = orientation
         self.size, self.stored_size = orientation.size(self._unturned), orientation.size(self._coded)
         self.times: Sequence[Fraction] = self._all_times[:count]
-        self.names: Sequence[str] = plain_names(range(count))
-        self.file_names: Sequence[str] = frame_names(range(count))
+        self.names: Sequence[str] = plain_names(numbers := range(self.skipped, self.skipped + count))
+        self.file_names: Sequence[str] = frame_names(numbers)
 
     def _sampled_keyframes(self, format: str) -> Iterator[np.ndarray]:
-        for number, _ in samples(self._keyframes):
+        for number, _ in samples(self._keyframes[bool(self.skipped) :]):
             with suppress(UnreadableFrameError):
                 yield self._pixels(self._decode_to(number), format)
 
@@ -228,7 +247,7 @@ class VideoFile(HoldsHandles):
             self._decoded = self._numbered_frames()
             if frame := self._run_to(index):
                 return frame
-        raise UnreadableFrameError(f"frame {index} of {self.path} will not decode: the file is damaged or cut off")
+        raise UnreadableFrameError(f"{self._describe(index)} will not decode: the file is damaged or cut off")
 
     def _numbered_frames(self) -> Iterator[tuple[int, av.VideoFrame]]:
         assert self._container is not None

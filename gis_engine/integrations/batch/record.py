@@ -12,7 +12,7 @@ import numpy as np
 from gis_engine.digests import file_digest, files_digest
 from gis_engine.io.atomic import replacing
 from gis_engine.io.frame_slice import WHOLE
-from gis_engine.io.video import Video, frame_slice
+from gis_engine.io.video import Video, byte_range, frame_slice
 from gis_engine.prompts import Labelled
 
 RECORD_NAME = ".gis-batch.json"
@@ -69,8 +69,10 @@ def replacing_recorded(folder: Path, files: Sequence[Path], record: Record, earl
 
 
 def content_digest(video: Video) -> str:
-    """Of every byte. The video's own digest takes samples, which miss a change to one frame of many."""
+    """Of all the open frames' bytes. The video's own digest takes samples, which miss a change to one frame."""
     assert video.path is not None
+    if frame_slice(video) != WHOLE and video.path.is_file():
+        return hashlib.sha256(np.memmap(video.path, mode="r")[byte_range(video)].data).hexdigest()
     return files_digest([video.path / name for name in video.file_names] if video.path.is_dir() else [video.path])
 
 
