@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from benchmarks.footage import SMALL
-from gis_engine.io.overlay import write_video
+from gis_engine.io.encoding import write_video
 from gis_engine.prompts import Size
 
 SETTLED, CLIPS = (2, 4) if SMALL else (20, 500)

@@ -15,8 +15,8 @@ import pytest
 
 from benchmarks.footage import SMALL, WEIGHTS, footage
 from gis_engine import Engine, Mask
+from gis_engine.io.encoding import write_video
 from gis_engine.io.images import read_frame
-from gis_engine.io.overlay import write_video
 from gis_engine.io.video import list_images
 from gis_engine.prompts import Size
 from gis_engine.server.runs import encode_runs

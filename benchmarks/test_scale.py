@@ -14,9 +14,9 @@ import pytest
 
 from benchmarks.footage import SMALL, WEIGHTS, footage
 from gis_engine import Engine
+from gis_engine.io.encoding import write_video
 from gis_engine.io.images import read_frame
 from gis_engine.io.masks import write_labels
-from gis_engine.io.overlay import write_video
 from gis_engine.io.video import list_images
 from gis_engine.prompts import Size, masks_from_labels
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from gis_engine.errors import InputError
 from gis_engine.evaluation.made_clips import aquarium
+from gis_engine.io.encoding import write_video
 from gis_engine.io.images import check_limit
-from gis_engine.io.overlay import write_video
 from gis_engine.io.paths import expand_home
 from gis_engine.io.video import Video, open_video, stored_size
 from gis_engine.io.written_prompts import WrittenPrompts

@@ -3,8 +3,6 @@
 import cv2
 import numpy as np
 
-from gis_engine.io.encoding import write_video as write_video
-
 _COLOURS = np.array(
     [
         (255, 64, 64),

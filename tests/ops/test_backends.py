@@ -143,7 +143,7 @@ def test_old_cards_are_refused(monkeypatch, capability, triton, cuda):
     pytest.importorskip("triton")
     monkeypatch.setattr(backends, "card_of", lambda device: gpu.Card(capability, 40, 65536))
     monkeypatch.setitem(sys.modules, cuda_library.MODULE, SimpleNamespace(device_type="cuda"))
-    assert (backends._triton_refusal(torch.device("cuda"), torch.float16) is None) == triton
+    assert (backends.triton_refusal(torch.device("cuda"), torch.float16) is None) == triton
     assert (backends._cuda_refusal(torch.device("cuda")) is None) == cuda
 
 
