@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gis_engine.masks.canvas import Canvas
-from gis_engine.masks.parts import centrality, touching
+from gis_engine.masks.canvas import Canvas, resize
+from gis_engine.masks.parts import centrality, grown, touching
 from gis_engine.masks.stored import PredictedMask
 from gis_engine.masks.views import crop_box
 from gis_engine.models.sam2.decoding import ZOOM_CONTEXT, Candidate, Look, Looks
@@ -18,6 +18,8 @@ _CENTRALITY = 3
 _AREA, _WHOLE = 0.5, 0.7
 # An outline narrower than this many of the logits' samples is too blurred to say where the edge is.
 _BLURRED = 6
+# Logits beyond this are sure. Two colours are plain if they lie this many deviations apart.
+_SURE, _PLAIN = 4, 4
 
 
 def outline(looks: Looks, prompts: PointPrompts) -> PredictedMask:
@@ -32,7 +34,8 @@ def outline(looks: Looks, prompts: PointPrompts) -> PredictedMask:
         return draft
     plane = closer.canvas.plane(looks.size)
     if max(rows.stop - rows.start, columns.stop - columns.start) < 2 * _BLURRED:
-        return PredictedMask.of(_read(closer, prompts), plane)
+        picture = resize(looks.frame[closer.canvas.region], closer.canvas.shape)
+        return PredictedMask.of(_snapped(_read(closer, prompts), picture), plane)
     coarse = draft.logits_on(plane)
     fine = _most_like(closer.decode(prompts._replace(box=prompts.box or (*low, *high))), coarse)
     # The two err in different places, so their mean beats either.
@@ -50,6 +53,21 @@ def _read(look: Look, prompts: PointPrompts) -> np.ndarray:
         draft = max(candidates, key=lambda candidate: _merit(candidate, look.canvas, prompts)).logits
     # A second reading, with the draft as a prompt, cleans up its edges and holes.
     return _most_like(look.decode(prompts, draft), draft)
+
+
+def _snapped(logits: np.ndarray, picture: np.ndarray) -> np.ndarray:
+    """For a tiny thing of one plain colour on another, its colour settles the doubtful pixels.
+
+    Enlarging blurs a crisp edge, and SAM takes the blur in. On so few pixels that is a sixth of the area.
+    """
+    inside, outside = picture[logits > _SURE], picture[(logits < -_SURE) & grown(logits > 0, 2)]
+    if not len(inside) or not len(outside):
+        return logits
+    contrast, middle = inside.mean(0) - outside.mean(0), (inside.mean(0) + outside.mean(0)) / 2
+    if contrast @ contrast <= _PLAIN**2 * (inside.var(0) + outside.var(0)).sum():
+        return logits
+    by_colour = 2 * _SURE * (picture - middle) @ contrast / (contrast @ contrast)
+    return np.where(abs(logits) <= _SURE, by_colour, logits).astype(np.float32)
 
 
 def _most_like(candidates: list[Candidate], draft: np.ndarray) -> np.ndarray:
