@@ -154,15 +154,28 @@ async def cancel(video: Opened) -> State:
 
 @router.get("/{video_id}/suggestions")
 def suggest(video: Opened, count: int = 4) -> list[int]:
-    """Frames to fix next, least reliable first."""
+    """Frames to fix next, best first."""
     return video.session.suggest(count)
 
 
 @router.post("/{video_id}/undo")
 async def undo(video: Opened) -> State:
-    """Take back the last annotation or removal, and what was propagated after it."""
+    """Take back the last annotation or removal, and its rounds. Other objects keep theirs."""
     await video.edit(lambda session: session.undo())
     return await run_in_threadpool(video.state)
+
+
+@router.post("/{video_id}/redo")
+async def redo(video: Opened) -> State:
+    """Bring back what the last undo took."""
+    await video.edit(lambda session: session.redo())
+    return await run_in_threadpool(video.state)
+
+
+@router.get("/{video_id}/scores")
+def object_scores(video: Opened) -> dict[int, list[float]]:
+    """For each object, its R-score on each frame: 1 if annotated, 0 if not yet reached."""
+    return {i: scores.astype(float).round(4).tolist() for i, scores in video.session.object_scores.items()}
 
 
 @router.patch("/{video_id}/objects/{object_id}")

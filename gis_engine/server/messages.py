@@ -10,6 +10,7 @@ from gis_engine.io.formats import FORMATS
 from gis_engine.prompts import MAX_STROKE_POINTS, Absent, Box, Brush, Click, Mask, Prompt, Scribble, Size
 from gis_engine.server.limits import MAX_MASK_PIXELS, MAX_PROMPTS
 from gis_engine.server.runs import decode_mask
+from gis_engine.session.guidance import Reason
 
 Point = Annotated[list[float], Field(min_length=2, max_length=2, description="[x, y] in the frame's pixels.")]
 Counts = Annotated[list[NonNegativeInt], Field(fail_fast=True)]
@@ -153,11 +154,19 @@ class TrackedObject(BaseModel):
     annotated: list[int] = Field(description="The frames on which prompts have set it.")
 
 
+class Advice(BaseModel):
+    frame: int
+    object_id: int = Field(description="The object that has the most to gain there.")
+    reason: Reason
+
+
 class State(Summary, Progress):
     objects: list[TrackedObject]
-    scores: list[float] = Field(description="Each frame's R-score: 1 if annotated, 0 if not yet reached.")
-    suggestions: list[int] = Field(description="Up to four frames to fix next, least reliable first.")
+    scores: list[float] = Field(description="Each frame's R-score, from 0 to 1; 0 if not yet reached.")
+    suggestions: list[int] = Field(description="Up to four frames to fix next, best first.")
+    advice: list[Advice] = Field(description="The same frames, each with the object that it is for, and why.")
     can_undo: bool
+    can_redo: bool
     unreadable: list[int] = Field(description="Frames that a round had to pass over. The next one tries them again.")
 
 

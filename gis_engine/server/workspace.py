@@ -13,7 +13,7 @@ from gis_engine.classes import DEFAULT_CLASS
 from gis_engine.errors import GisError
 from gis_engine.io.video import Video, check_frame
 from gis_engine.server.autosave import Autosave
-from gis_engine.server.messages import EndEvent, Focus, Progress, State, TrackedObject
+from gis_engine.server.messages import Advice, EndEvent, Focus, Progress, State, TrackedObject
 from gis_engine.server.rounds import Round
 from gis_engine.server.store import Record, Store
 from gis_engine.server.worker import Urgency, Worker
@@ -59,6 +59,7 @@ class Workspace:
 
     def state(self) -> State:
         session, classes = self.session, self.session.classes
+        advice = [Advice(**each._asdict()) for each in session.suggestions(4) if each.object_id]
         return State(
             **self.record.model_dump() | self.progress().model_dump(),
             objects=[
@@ -66,8 +67,10 @@ class Workspace:
                 for i, frames in session.annotated.items()
             ],
             scores=session.scores.astype(float).round(4).tolist(),
-            suggestions=session.suggest(4) if session.objects else [],
+            suggestions=[each.frame for each in advice],
+            advice=advice,
             can_undo=session.can_undo,
+            can_redo=session.can_redo,
             unreadable=session.unreadable,
         )
 

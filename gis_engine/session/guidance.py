@@ -1,7 +1,7 @@
 """Which frames to fix next, and for which object."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from gis_engine.prompts import Size
 from gis_engine.session.series import MaskSeries
 from gis_engine.session.troubles import Troubles
 
-REASONS = "doubt", "loss", "return", "jump", "drop", "overlap", "pending"
+Reason = Literal["doubt", "loss", "return", "jump", "drop", "overlap", "pending"]
+REASONS: tuple[Reason, ...] = get_args(Reason)
 # A suggestion's rank is its gain, from 0 to 1, plus one of these.
 _TROUBLE, _PENDING = 1, 3
 # A fix is taken to reach a quarter of the video on each side, or this many frames if that is fewer.
@@ -26,7 +27,7 @@ _MASKS_READ = 256
 class Suggestion(NamedTuple):
     frame: int
     object_id: int | None  # None if there are no objects yet
-    reason: str  # one of `REASONS`
+    reason: Reason
 
 
 def suggestions(objects: Mapping[int, MaskSeries], length: int, size: Size, count: int) -> list[Suggestion]:

@@ -58,6 +58,9 @@ def test_random_work_gives_what_the_python_interface_gives(client, tmp_path, see
         elif action == "undo":
             client.post(f"{video}/undo").raise_for_status()
             session.undo()
+            if random.random() < 0.5:
+                client.post(f"{video}/redo").raise_for_status()
+                session.redo()
         else:
             client.delete(f"{video}/objects/{session.objects[0]}").raise_for_status()
             session.remove(session.objects[0])
@@ -65,6 +68,11 @@ def test_random_work_gives_what_the_python_interface_gives(client, tmp_path, see
         assert {entry["id"]: entry["annotated"] for entry in state["objects"]} == session.annotated
         assert (state["pending"], state["can_undo"]) == (session.pending, session.can_undo)
         assert np.allclose(state["scores"], session.scores, atol=1e-4)
+        assert state["can_redo"] == session.can_redo
+        assert state["advice"] == [each._asdict() for each in session.suggestions(4) if session.objects]
+        assert client.get(f"{video}/scores").json() == {
+            str(i): pytest.approx(scores, abs=1e-4) for i, scores in session.object_scores.items()
+        }
         assert client.get(f"{video}/suggestions?count=2").json() == session.suggest(2)
         assert np.array_equal(client.labels(video, frame), session.labels(frame))
 

@@ -78,6 +78,8 @@ def test_upload_draw_propagate_correct_and_download(page, client):
     expect(page.locator("#rounds")).to_have_text("1 round")
     expect(page.locator("#suggestions button")).to_have_count(4)
 
+    expect(page.locator("#suggestions small").first).to_have_text("Object 1 falters")
+
     # The toy model's lowest scores are on the multiples of 11.
     page.locator("#suggestions button").first.click()
     shows(page, 11)
@@ -120,6 +122,10 @@ def test_keys_scrubbing_undo_and_a_colleague_s_edit(page, client):
     expect(page.locator("#objects")).to_contain_text("on 1 frame")
     assert np.unique(client.labels(video, 20).nonzero()[0]).tolist() == [10, 20]
     page.keyboard.press("Control+z")
+    expect(page.locator("#objects")).to_contain_text("draw to add it")
+    page.keyboard.press("Control+Shift+z")
+    expect(page.locator("#objects")).to_contain_text("on 1 frame")
+    page.get_by_role("button", name="Undo").click()
     expect(page.locator("#objects")).to_contain_text("draw to add it")
 
     client.annotate(video, 7, line(5, 9))

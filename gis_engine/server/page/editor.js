@@ -27,7 +27,7 @@ export function openEditor(state, firstFrame, signal) {
     const scale = new ScoreScale(work.state.scores);
     showStatus(work, player, settings, scale);
     showObjects(work.state, settings.object, { select, nameClass, absent, remove });
-    showSuggestions(work, suggestions(), scale, player.frame, seek);
+    showSuggestions(work, suggestions(), scale, player.frame, visit);
     paintTimeline(byId("timeline"), work.state, scale, suggestions(), player.frame);
   });
   // A frame that arrives late must not slide under a stroke.
@@ -61,6 +61,13 @@ export function openEditor(state, firstFrame, signal) {
   function seek(frame) {
     following = false;
     if (frame !== undefined) player.seek(frame);
+  }
+
+  /** Goes to a suggested frame, ready to draw on the object that it is for. */
+  function visit(frame) {
+    const advice = work.state.advice.find((each) => each.frame === frame);
+    seek(frame);
+    if (advice) set({ object: advice.object_id });
   }
 
   function set(changes) {
@@ -115,11 +122,12 @@ export function openEditor(state, firstFrame, signal) {
     absent: () => absent(settings.object),
     remove: () => remove(settings.object),
     undo: () => (work.state.can_undo || work.waiting) && work.undo(),
+    redo: () => (work.state.can_redo || work.waiting) && work.redo(),
     propagate,
     stop: () => (stage.stroke ? stage.abandon() : work.round && work.cancel()),
     suggested() {
       const frames = suggestions();
-      seek(frames[(frames.indexOf(player.frame) + 1) % frames.length]);
+      visit(frames[(frames.indexOf(player.frame) + 1) % frames.length]);
     },
     play() {
       following = false;

@@ -11,7 +11,7 @@ const KEYS = [
   ["C", "Name the object's class", { c: "nameClass" }],
   ["A", "The object is absent from this frame", { a: "absent" }],
   ["Delete", "Remove the object", { delete: "remove" }],
-  ["Ctrl+Z", "Undo", { "ctrl+z": "undo" }],
+  ["Ctrl+Z, Ctrl+Shift+Z", "Undo, redo", { "ctrl+z": "undo", "ctrl+y": "redo" }],
   ["Enter, Esc", "Propagate, stop", { enter: "propagate", escape: "stop" }],
   ["S", "Next suggested frame", { s: "suggested" }],
   ["Space", "Play or pause", { " ": "play" }],
@@ -35,9 +35,10 @@ export function bindKeys(actions, signal) {
     if (event.target.matches("input") || document.querySelector("dialog[open], :popover-open")) return;
     // Someone who has tabbed to a button means to press it.
     if (["Enter", " "].includes(event.key) && event.target.matches("button, a")) return;
-    const action = ACTIONS[(event.ctrlKey || event.metaKey ? "ctrl+" : "") + event.key.toLowerCase()];
-    // Alt with an arrow is the browser's history, and Ctrl+Shift+Z means redo.
-    if (!action || (event.altKey && event.key.length > 1) || (action === "undo" && event.shiftKey)) return;
+    const bound = ACTIONS[(event.ctrlKey || event.metaKey ? "ctrl+" : "") + event.key.toLowerCase()];
+    const action = bound === "undo" && event.shiftKey ? "redo" : bound;
+    // Alt with an arrow is the browser's history.
+    if (!action || (event.altKey && event.key.length > 1)) return;
     event.preventDefault();
     if (!event.repeat || REPEATING.has(action)) actions[action](event);
   };

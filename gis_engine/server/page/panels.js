@@ -4,6 +4,16 @@ import { objectColour } from "./colours.js";
 import { byId, complain, counted, element, iconButton } from "./dom.js";
 import { paintShapes, shapesOf } from "./shapes.js";
 
+const REASONS = {
+  doubt: "is unsure",
+  loss: "vanishes",
+  return: "returns",
+  jump: "jumps",
+  drop: "falters",
+  overlap: "is on another",
+  pending: "is pending",
+};
+
 /** Rebuilds only when `key` changes, so that a click or the focus does not lose its element. */
 function fill(container, key, children) {
   const text = JSON.stringify(key);
@@ -38,12 +48,14 @@ export function showObjects(state, selected, actions) {
   fill(byId("objects"), [objects, selected], () => objects.map(row));
 }
 
-export function showSuggestions(work, frames, scale, current, seek) {
+export function showSuggestions(work, frames, scale, current, visit) {
   const card = (frame) => {
     const [canvas, score] = [element("canvas"), work.state.scores[frame]];
     paintThumbnail(canvas, work, frame).catch(complain);
     const caption = element("span", {}, `Frame ${frame}`, element("b", {}, score ? score.toFixed(2) : "not reached"));
-    const button = element("button", { value: frame, onclick: () => seek(frame) }, canvas, caption);
+    const { object_id: id, reason } = work.state.advice.find((each) => each.frame === frame);
+    const why = element("small", {}, `Object ${id} ${REASONS[reason]}`);
+    const button = element("button", { value: frame, onclick: () => visit(frame) }, canvas, caption, why);
     button.style.setProperty("--colour", scale.colour(score));
     return button;
   };

@@ -34,6 +34,7 @@ export function showStatus(work, player, settings, scale) {
   for (const tool of ["draw", "erase", "box"]) control(tool).ariaPressed = settings.tool === tool;
   for (const layer of ["masks", "doubt"]) control(layer).ariaPressed = settings[layer];
   control("undo").disabled = !state.can_undo;
+  control("redo").disabled = !state.can_redo;
   control("download").disabled = !state.objects.length;
   byId("partial").hidden = !work.unfinished;
   control("play").ariaLabel = player.playing ? "Pause" : "Play";

@@ -32,6 +32,10 @@ export class Work extends EventTarget {
     return this.#edit(async () => this.#adopt(await json("POST", `${this.path}/undo`)));
   }
 
+  redo() {
+    return this.#edit(async () => this.#adopt(await json("POST", `${this.path}/redo`)));
+  }
+
   remove(id) {
     return this.#edit(async () => this.#adopt(await json("DELETE", `${this.path}/objects/${id}`)));
   }
