@@ -44,4 +44,6 @@ def test_shared_keys_join_each_images_own(depth):
     shared = inputs.normal(3, 16), inputs.normal(3, depth), inputs.normal(2, 3)
     weights = torch.cat([query @ key.mT, query @ shared[0].T + shared[2][:, None]], 2).softmax(2)
     expected = weights[..., :7] @ value + weights[..., 7:] @ shared[1]
-    torch.testing.assert_close(layers.attend_with_shared(query, key, value, 1, shared), expected)
+    torch.testing.assert_close(
+        layers.attend_with_shared(query, key, value, 1, (shared[0][None], shared[1][None], shared[2])), expected
+    )
