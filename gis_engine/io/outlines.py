@@ -14,8 +14,8 @@ from gis_engine.io.shapes import Shape
 Ring = np.ndarray  # int [P, 2] of (x, y)
 Part = list[Ring]  # an outline, then its holes
 
-# Unless a tolerance is given, it is the first of these that keeps this IoU.
-_TOLERANCES, _LEAST_IOU = (2, 1, 0.75, 0.5), 0.99
+# Unless a tolerance is given, it is the first of these that costs at most so much IoU, and does not take it below this.
+_TOLERANCES, _MOST_LOST, _LEAST_IOU = (2, 1, 0.75, 0.5), 0.01, 0.98
 # Unless a least area is given, parts and holes under this many pixels go, up to this share of the object.
 _SPECK, _SPECKS_SHARE = 64, 0.01
 _POINTS_COMPARED = 256
@@ -41,15 +41,50 @@ def without_specks(pixels: np.ndarray, min_area: int | None) -> np.ndarray:
     return kept[1:-1, 1:-1]
 
 
-def outlines(shape: Shape, tolerance: float | None, edges: bool) -> list[Part]:
-    """Each connected part's rings, which stray by at most `tolerance` pixels. With 0 they cover exactly the mask."""
-    exact = _trace(shape.pixels, edges)
+def bridged(pixels: np.ndarray, keeps_all: bool) -> np.ndarray:
+    """A bool mask in one piece: its parts, and the shortest lines that join them.
+
+    Unless it `keeps_all`, a part goes if it has fewer pixels than the line to it would add.
+    """
+    count, pieces, facts, _ = cv2.connectedComponentsWithStats(np.ascontiguousarray(pixels).view(np.uint8))
+    if count <= 2:
+        return pixels
+    borders: dict[int, Ring] = {}
+    for contour in cv2.findContours(np.ascontiguousarray(pixels).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[
+        0
+    ]:
+        part = int(pieces[contour[0, 0, 1], contour[0, 0, 0]])
+        borders[part] = np.concatenate([borders.get(part, contour[:0, 0]), contour[:, 0]])
+    areas, lines = facts[:, cv2.CC_STAT_AREA], np.zeros(pixels.shape, np.uint8)
+    kept = [max(borders, key=lambda part: areas[part])]
+    # Prim's tree. For each part outside it: its distance, and the ends of its line.
+    gaps: dict[int, tuple[float, list[int], list[int]]] = {
+        part: (np.inf, [], []) for part in borders if part != kept[0]
+    }
+    while gaps:
+        for part, gap in gaps.items():
+            here, there, distance = _nearest(borders[kept[-1]], borders[part])
+            gaps[part] = min(gap, (distance, borders[kept[-1]][here].tolist(), borders[part][there].tolist()))
+        if not (worth := [part for part in gaps if keeps_all or areas[part] >= gaps[part][0] - 1]):
+            break
+        kept.append(min(worth, key=gaps.__getitem__))
+        cv2.line(lines, *gaps.pop(kept[-1])[1:], (1,))
+    return np.isin(pieces, kept) | lines.view(bool)
+
+
+def outlines(shape: Shape, tolerance: float | None, edges: bool, traced: np.ndarray | None = None) -> list[Part]:
+    """Each connected part's rings, which stray by at most `tolerance` pixels. With 0 they cover exactly the mask.
+
+    Given a tidier mask to be `traced`, they follow that, and are simplified less for what it has lost already.
+    """
+    traced = shape.pixels if traced is None else traced
+    exact, best = _trace(traced, edges), _iou(traced, shape.pixels)
+    least = min(max(best - _MOST_LOST, _LEAST_IOU), best)
     for each in (*_TOLERANCES, 0) if tolerance is None else [tolerance]:
         parts = [[_simplified(ring, each) for ring in part] for part in exact] if each else exact
         if tolerance is not None or not each:
             break
-        drawn = fill([ring for part in parts for ring in part], shape.pixels.shape, edges)
-        if np.count_nonzero(drawn & shape.pixels) >= _LEAST_IOU * np.count_nonzero(drawn | shape.pixels):
+        if _iou(fill([ring for part in parts for ring in part], traced.shape, edges), shape.pixels) >= least:
             break
     return [[ring + np.array([shape.left, shape.top]) for ring in part] for part in parts]
 
@@ -85,6 +120,10 @@ def fill(rings: Sequence[np.ndarray], size: Sequence[int], edges: bool) -> np.nd
     return np.bitwise_xor.accumulate(flips, 1)[:, :-1].astype(bool)
 
 
+def _iou(one: np.ndarray, other: np.ndarray) -> float:
+    return np.count_nonzero(one & other) / np.count_nonzero(one | other)
+
+
 def _trace(pixels: np.ndarray, edges: bool) -> list[Part]:
     # OpenCV traces through pixel centres. At twice the size, halving those gives the pixels' corners.
     traced = pixels.repeat(2, 0).repeat(2, 1) if edges else np.ascontiguousarray(pixels)
@@ -106,8 +145,8 @@ def _simplified(ring: Ring, tolerance: float) -> Ring:
 
 
 def _nearest(one: Ring, other: Ring) -> tuple[int, int, int]:
-    """A point of each that lie near one another, and their squared distance."""
+    """A point of each that lie near one another, and the pixels that a line between them takes."""
     stride = len(other) // _POINTS_COMPARED + 1
-    distances = sum((one[:, None, axis] - other[::stride, axis]) ** 2 for axis in (0, 1))
+    distances = np.maximum(*(np.abs(one[:, None, axis] - other[::stride, axis]) for axis in (0, 1)))
     here, there = np.unravel_index(np.argmin(distances), np.shape(distances))
     return int(here), int(there) * stride, int(np.min(distances))

@@ -21,7 +21,7 @@ from gis_engine.io.export import Export
 from gis_engine.io.formats import FORMATS
 from gis_engine.io.frame_slice import FrameSlice
 from gis_engine.io.matting import cut_out
-from gis_engine.io.outlines import fill, joined, outlines
+from gis_engine.io.outlines import bridged, fill, joined, outlines
 from gis_engine.io.shapes import shapes_in
 from gis_engine.io.video import open_video
 from tests.io.test_formats import masks
@@ -259,3 +259,12 @@ def test_labels_can_be_written_round_pictures_that_are_in_place(tmp_path, format
     files = Export(tmp_path / place, format, open_video(source), CLASSES, False).write(LABELS.__getitem__)
     assert [file.suffix for file in files] == ([".txt", ".yaml"] if format == "yolo" else [".json"])
     assert format == "yolo" or '"a.bmp"' in files[0].read_text()
+
+
+def test_parts_are_joined_by_the_shortest_lines_unless_a_line_is_longer_than_its_part():
+    mask = np.zeros((20, 90), bool)
+    mask[:, :20] = mask[5:9, 25:30] = mask[0:6, 40:46] = mask[19, 85:] = True
+    for keeps_all, added in (False, 5 + 10 - 5), (True, 5 + 10 + 39):
+        whole = bridged(mask, keeps_all)
+        assert cv2.connectedComponents(whole.view(np.uint8))[0] == 2
+        assert whole.sum() - mask.sum() == added

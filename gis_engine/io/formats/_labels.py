@@ -16,7 +16,7 @@ from gis_engine.errors import UnreadableFrameError
 from gis_engine.io.formats._options import Options
 from gis_engine.io.images import DECODING_ERRORS
 from gis_engine.io.masks import resize_labels
-from gis_engine.io.outlines import Part, outlines, without_specks
+from gis_engine.io.outlines import Part, bridged, outlines, without_specks
 from gis_engine.io.shapes import Shape, shapes_in
 from gis_engine.io.video import ImageFiles, Video, source_frames
 from gis_engine.prompts import Size
@@ -71,12 +71,13 @@ class Labels:
     def shapes(self, frame: int) -> Iterator[Shape]:
         return shapes_in(self.map(frame))
 
-    def outlined(self, frame: int, edges: bool) -> Iterator[tuple[Shape, list[Part]]]:
+    def outlined(self, frame: int, edges: bool, in_one_piece: bool = False) -> Iterator[tuple[Shape, list[Part]]]:
         """Each object without its specks, and its simplified outlines: what a trainer or an editor wants."""
         for shape in self.shapes(frame):
-            if self.options.min_area is None:
-                shape = shape.with_pixels(without_specks(shape.pixels, None))
-            yield shape, outlines(shape, self.options.tolerance, edges)
+            tidies = self.options.min_area is None
+            pixels = without_specks(shape.pixels, None) if tidies else shape.pixels
+            pixels = bridged(pixels, keeps_all=not tidies) if in_one_piece else pixels
+            yield shape.with_pixels(pixels), outlines(shape, self.options.tolerance, edges, pixels)
 
     def picture(self, frame: int) -> np.ndarray:
         """RGB at the displayed size; black if it will not decode."""

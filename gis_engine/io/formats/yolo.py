@@ -23,8 +23,8 @@ def write_yaml(names: Iterable[str], train: str, val: str, path: Path) -> None:
 
 def _write_frame(labels: Labels, frame: int, path: Path) -> None:
     lines = []
-    for shape, parts in labels.outlined(frame, edges=False):
-        points = (joined([joined(part) for part in parts]) + _INTO_PIXEL) / labels.size[::-1]
+    for shape, (rings,) in labels.outlined(frame, edges=False, in_one_piece=True):
+        points = (joined(rings) + _INTO_PIXEL) / labels.size[::-1]
         category = labels.categories[labels.classes[shape.id]]
         lines.append(f"{category} {' '.join(f'{value:.6f}' for value in points.ravel().tolist())}\n")
     path.write_text("".join(lines))
