@@ -26,10 +26,10 @@ def videos(request, tmp_path_factory):
     """Each file with its first frame to open, and that frame's labels. The hour repeats one clip's packets."""
     made = footage(tmp_path_factory.mktemp("frames"), FRAMES)
     frames, folder = [*map(read_frame, list_images(made.folder))], tmp_path_factory.mktemp("videos")
-    short, once, hour = (folder / f"{name}{request.param}" for name in ("short", "once", "hour"))
+    short, once, hour = folder / f"short{request.param}", folder / "once.mp4", folder / f"hour{request.param}"
     times, size = [Fraction(t, RATE) for t in range(FRAMES)], Size(*made.labels[0].shape)
     write_video(short, frames, size, times)
-    write_video(once := once.with_suffix(".mp4"), frames[FRAMES // 2 :] + frames[: FRAMES // 2], size, times)
+    write_video(once, frames[FRAMES // 2 :] + frames[: FRAMES // 2], size, times)
     with av.open(str(once)) as source, av.open(str(hour), "w") as target:
         stream = target.add_stream_from_template(source.streams.video[0])
         packets = [packet for packet in source.demux(video=0) if packet.size]
@@ -45,14 +45,16 @@ def videos(request, tmp_path_factory):
 
 def compare(benchmark, files, job, repeats):
     def seconds(path, start):
-        began = time.perf_counter()
+        """On the clock, and of the processor: other work on the machine changes the second little."""
+        clock, processor = time.perf_counter(), time.process_time()
         job(path, start)
-        return time.perf_counter() - began
+        return time.perf_counter() - clock, time.process_time() - processor
 
     runs = benchmark.pedantic(lambda: [[seconds(*each) for each in files] for _ in range(repeats)])
-    short, part = np.median(runs, 0)
+    (short, short_cpu), (part, part_cpu) = np.median(runs, 0)
     size = files[1][0].stat().st_size / 2**20
     benchmark.extra_info.update(short_s=short, part_s=part, ratio=part / short, hour_mib=size, runs=runs)
+    benchmark.extra_info.update(short_cpu_s=short_cpu, part_cpu_s=part_cpu, cpu_ratio=part_cpu / short_cpu)
 
 
 def test_job(benchmark, videos, tmp_path):

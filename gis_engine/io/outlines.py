@@ -10,20 +10,21 @@ import cv2
 import numpy as np
 
 from gis_engine.io.shapes import Shape
+from gis_engine.io.slits import Ring
 
-Ring = np.ndarray  # int [P, 2] of (x, y)
 Part = list[Ring]  # an outline, then its holes
 
 # Unless a tolerance is given, it is the first of these that costs at most so much IoU, and does not take it below this.
 _TOLERANCES, _MOST_LOST, _LEAST_IOU = (2, 1, 0.75, 0.5), 0.01, 0.98
 # Unless a least area is given, parts and holes under this many pixels go, up to this share of the object.
 _SPECK, _SPECKS_SHARE = 64, 0.01
-_POINTS_COMPARED = 256
 
 
 def without_specks(pixels: np.ndarray, min_area: int | None) -> np.ndarray:
     """A bool mask with its parts of under `min_area` pixels cleared, and its holes of that size filled."""
     kept, allowance = np.pad(pixels, 1), _SPECKS_SHARE * np.count_nonzero(pixels)
+    if not min_area and len(cv2.findContours(kept.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]) == 1:
+        return pixels
     for value, connectivity in (True, 8), (False, 4):
         _, pieces, facts, _ = cv2.connectedComponentsWithStats(
             (kept == value).view(np.uint8), None, None, None, connectivity
@@ -41,37 +42,6 @@ def without_specks(pixels: np.ndarray, min_area: int | None) -> np.ndarray:
     return kept[1:-1, 1:-1]
 
 
-def bridged(pixels: np.ndarray, keeps_all: bool) -> np.ndarray:
-    """A bool mask in one piece: its parts, and the shortest lines that join them.
-
-    Unless it `keeps_all`, a part goes if it has fewer pixels than the line to it would add.
-    """
-    count, pieces, facts, _ = cv2.connectedComponentsWithStats(np.ascontiguousarray(pixels).view(np.uint8))
-    if count <= 2:
-        return pixels
-    borders: dict[int, Ring] = {}
-    for contour in cv2.findContours(np.ascontiguousarray(pixels).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[
-        0
-    ]:
-        part = int(pieces[contour[0, 0, 1], contour[0, 0, 0]])
-        borders[part] = np.concatenate([borders.get(part, contour[:0, 0]), contour[:, 0]])
-    areas, lines = facts[:, cv2.CC_STAT_AREA], np.zeros(pixels.shape, np.uint8)
-    kept = [max(borders, key=lambda part: areas[part])]
-    # Prim's tree. For each part outside it: its distance, and the ends of its line.
-    gaps: dict[int, tuple[float, list[int], list[int]]] = {
-        part: (np.inf, [], []) for part in borders if part != kept[0]
-    }
-    while gaps:
-        for part, gap in gaps.items():
-            here, there, distance = _nearest(borders[kept[-1]], borders[part])
-            gaps[part] = min(gap, (distance, borders[kept[-1]][here].tolist(), borders[part][there].tolist()))
-        if not (worth := [part for part in gaps if keeps_all or areas[part] >= gaps[part][0] - 1]):
-            break
-        kept.append(min(worth, key=gaps.__getitem__))
-        cv2.line(lines, *gaps.pop(kept[-1])[1:], (1,))
-    return np.isin(pieces, kept) | lines.view(bool)
-
-
 def outlines(shape: Shape, tolerance: float | None, edges: bool, traced: np.ndarray | None = None) -> list[Part]:
     """Each connected part's rings, which stray by at most `tolerance` pixels. With 0 they cover exactly the mask.
 
@@ -87,19 +57,6 @@ def outlines(shape: Shape, tolerance: float | None, edges: bool, traced: np.ndar
         if _iou(fill([ring for part in parts for ring in part], traced.shape, edges), shape.pixels) >= least:
             break
     return [[ring + np.array([shape.left, shape.top]) for ring in part] for part in parts]
-
-
-def joined(rings: Sequence[Ring]) -> Ring:
-    """One ring that covers the same, for formats without holes or parts: it visits each along a slit of no width."""
-    whole, *rest = rings
-    if rest:
-        # Nearest first, so that far rings are reached by way of the nearer ones.
-        rest.sort(key=lambda ring: _nearest(rings[0], ring)[2])
-    for ring in rest:
-        here, there, _ = _nearest(whole, ring)
-        whole = np.concatenate([whole[: here + 1], ring[there:], ring[: there + 1], whole[here:]])
-    # A line or a single pixel still needs three corners.
-    return whole if len(whole) > 2 else whole[[0, -1, -1]]
 
 
 def fill(rings: Sequence[np.ndarray], size: Sequence[int], edges: bool) -> np.ndarray:
@@ -142,11 +99,3 @@ def _trace(pixels: np.ndarray, edges: bool) -> list[Part]:
 def _simplified(ring: Ring, tolerance: float) -> Ring:
     fewer = cv2.approxPolyDP(ring, tolerance, True)[:, 0]
     return fewer if len(fewer) > 2 else ring
-
-
-def _nearest(one: Ring, other: Ring) -> tuple[int, int, int]:
-    """A point of each that lie near one another, and the pixels that a line between them takes."""
-    stride = len(other) // _POINTS_COMPARED + 1
-    distances = np.maximum(*(np.abs(one[:, None, axis] - other[::stride, axis]) for axis in (0, 1)))
-    here, there = np.unravel_index(np.argmin(distances), np.shape(distances))
-    return int(here), int(there) * stride, int(np.min(distances))

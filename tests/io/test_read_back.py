@@ -21,8 +21,9 @@ from gis_engine.io.export import Export
 from gis_engine.io.formats import FORMATS
 from gis_engine.io.frame_slice import FrameSlice
 from gis_engine.io.matting import cut_out
-from gis_engine.io.outlines import bridged, fill, joined, outlines
+from gis_engine.io.outlines import fill, outlines
 from gis_engine.io.shapes import shapes_in
+from gis_engine.io.slits import bridged, joined
 from gis_engine.io.video import open_video
 from tests.io.test_formats import masks
 
@@ -191,8 +192,10 @@ def test_a_cutout_s_edge_follows_the_picture_and_has_no_fringe():
 @given(masks())
 def test_one_ring_can_cover_exactly_any_mask(mask):
     (shape,) = shapes_in(mask.view(np.uint8))
-    ring = joined([*map(joined, outlines(shape, 0, edges=True))])
+    ring = joined([ring for part in outlines(shape, 0, edges=True) for ring in part])
     assert np.array_equal(fill([ring], mask.shape, edges=True), mask)
+    (rings,) = outlines(shape, 0, edges=False, traced=bridged(shape.pixels, keeps_all=True))
+    assert fill([joined(rings)], mask.shape, edges=False)[mask].all()
 
 
 def test_specks_stretch_no_box(export):

@@ -16,8 +16,9 @@ from gis_engine.errors import UnreadableFrameError
 from gis_engine.io.formats._options import Options
 from gis_engine.io.images import DECODING_ERRORS
 from gis_engine.io.masks import resize_labels
-from gis_engine.io.outlines import Part, bridged, outlines, without_specks
+from gis_engine.io.outlines import Part, outlines, without_specks
 from gis_engine.io.shapes import Shape, shapes_in
+from gis_engine.io.slits import bridged
 from gis_engine.io.video import ImageFiles, Video, source_frames
 from gis_engine.prompts import Size
 
@@ -98,7 +99,9 @@ class Labels:
         if isinstance(self.video, ImageFiles) and self._is_plain(source := self.video.file(frame), path.suffix):
             shutil.copyfile(source, path)
             return
-        picture = Image.fromarray(self.picture(frame)).resize(self.size[::-1])
+        picture = Image.fromarray(self.picture(frame))
+        if self.size != self.video.size:
+            picture = picture.resize(self.size[::-1])
         picture.save(path, quality=_JPEG_QUALITY, subsampling="4:4:4", compress_level=1)
 
     def _is_plain(self, file: Path, suffix: str) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 from gis_engine.errors import InputError
 from gis_engine.io.formats._base import Files, Format, is_of_a_video
 from gis_engine.io.formats._labels import Labels
-from gis_engine.io.outlines import joined
 from gis_engine.io.shapes import Shape, coco_counts
+from gis_engine.io.slits import joined
 
 FILE_NAME = "coco.json"
 

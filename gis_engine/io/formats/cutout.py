@@ -1,6 +1,6 @@
 """The objects on a clear background, with soft edges: RGBA PNGs, ProRes 4444 or VP9."""
 
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,27 +18,34 @@ from gis_engine.io.paths import plain_name
 _CODECS = {".mov": PRORES_4444, ".webm": VP9_ALPHA}
 
 
-def _cutout(labels: Labels, frame: int, only: int | None = None) -> np.ndarray:
-    ids = labels.map(frame)
-    return cut_out(labels.picture(frame), ids > 0 if only is None else ids == only, labels.options.feather)
+class _Cutter:
+    def __init__(self, labels: Labels) -> None:
+        self._labels = labels
+        # To read a video's frame again is to decode from its keyframe.
+        self._frame = lru_cache(1)(lambda frame: (labels.picture(frame), labels.map(frame)))
 
+    def pixels(self, frame: int, only: int | None = None) -> np.ndarray:
+        picture, ids = self._frame(frame)
+        return cut_out(picture, ids > 0 if only is None else ids == only, self._labels.options.feather)
 
-def _write_png(labels: Labels, frame: int, only: int | None, path: Path) -> None:
-    Image.fromarray(_cutout(labels, frame, only)).save(path, "PNG", compress_level=1, pnginfo=png_notes(labels.note))
+    def write_png(self, frame: int, only: int | None, path: Path) -> None:
+        notes = png_notes(self._labels.note)
+        Image.fromarray(self.pixels(frame, only)).save(path, "PNG", compress_level=1, pnginfo=notes)
 
 
 def _write(labels: Labels, path: Path) -> None:
     if not (codec := _CODECS.get(path.suffix.lower())):
-        return _write_png(labels, 0, None, path)
+        return _Cutter(labels).write_png(0, None, path)
     times = [labels.video.times[frame] for frame in labels.frames]
-    write_video(path, (_cutout(labels, frame) for frame in labels.frames), labels.size, times, codec, labels.note)
+    write_video(path, map(_Cutter(labels).pixels, labels.frames), labels.size, times, codec, labels.note)
 
 
 def _folder(labels: Labels) -> Files:
     own = {f"{i}-{plain_name(name)}".rstrip("-") + "/": i for i, name in labels.classes.items()}
     folders = own.items() if labels.options.separate else [("", None)]
+    cutter = _Cutter(labels)
     return {
-        f"{folder}{labels.video.names[frame]}.png": partial(_write_png, labels, frame, only)
+        f"{folder}{labels.video.names[frame]}.png": partial(cutter.write_png, frame, only)
         for frame in labels.frames
         for folder, only in folders
     }

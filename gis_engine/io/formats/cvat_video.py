@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 from gis_engine.io.formats._base import Format
 from gis_engine.io.formats._labels import Labels
 from gis_engine.io.formats.cvat import add, document
-from gis_engine.io.outlines import joined
+from gis_engine.io.slits import joined
 
 
 def _write(labels: Labels, path: Path) -> None:
@@ -16,7 +16,7 @@ def _write(labels: Labels, path: Path) -> None:
     with document(labels, path) as root:
         for frame in range(len(labels.video)):
             now = {
-                shape.id: ";".join(f"{x},{y}" for x, y in joined([*map(joined, parts)]).tolist())
+                shape.id: ";".join(f"{x},{y}" for x, y in joined([ring for part in parts for ring in part]).tolist())
                 for shape, parts in (labels.outlined(frame, edges=True) if frame in written else ())
             }
             # CVAT shows a track's last shape until one says that the object is outside.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gis_engine.io.formats._base import Files, Format, is_of_a_video
 from gis_engine.io.formats._labels import Labels
-from gis_engine.io.outlines import joined
+from gis_engine.io.slits import joined
 
 
 def _write_frame(labels: Labels, frame: int, path: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gis_engine.io.formats._base import Files, Format, is_of_a_video
 from gis_engine.io.formats._labels import Labels
-from gis_engine.io.outlines import joined
+from gis_engine.io.slits import joined
 
 FILE_NAME = "data.yaml"
 # So far into a pixel, a point lands on that pixel whether a reader rounds or truncates.
