@@ -59,13 +59,12 @@ def count_splits(like: Tensor, programs: int, keys: int) -> int:
 
 
 def attention_tile(like: Tensor, queries: int, keys: int, width: int) -> dict[str, Any]:
-    # Only Hopper's tensor cores read from shared memory, which leaves registers for wide heads.
-    cramped = width > 128 and gpu.card_of(like.device).capability[0] != 9
-    height = min(block(queries), 32 if cramped else 64)
-    step = min(block(keys), 16 if cramped else 256 if height == 16 and width <= 32 else 64)
-    stages = stages_that_fit(
-        like, 2 * step * block(width), height * block(width), 1 if keys <= step else 3 - (64 < width <= 128)
-    )
+    # Only Hopper's tensor cores read from shared memory, which leaves registers for more keys of a wide head.
+    hopper, padded = gpu.card_of(like.device).capability[0] == 9, block(width)
+    height = min(block(queries), 64 if hopper or padded <= 128 else 32)
+    most = 256 if height == 16 and padded <= 32 else 64 if hopper or padded <= 64 else 4096 // padded
+    step = min(block(keys), most)
+    stages = stages_that_fit(like, 2 * step * padded, height * padded, 1 if keys <= step else 2 if padded == 128 else 3)
     warps = 1 if height == step == 16 and width <= 128 else 4
     return {"QUERIES": height, "KEYS": step, "num_warps": warps, "num_stages": stages}
 
