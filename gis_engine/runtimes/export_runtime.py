@@ -69,8 +69,8 @@ class ExportRuntime(DeviceRuntime, ABC):
 
     def _bindable(self, tensor: Tensor) -> Tensor:
         tensor = tensor.to(self.device).contiguous()
-        # A view may start anywhere in its storage.
-        return tensor.clone() if tensor.storage_offset() * tensor.element_size() % ALIGNMENT else tensor
+        # A view may start anywhere in its storage. Torch's own tensors on a CPU start at multiples of 64.
+        return tensor.clone() if tensor.data_ptr() % (ALIGNMENT if self.on_gpu else 64) else tensor
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

@@ -4,6 +4,8 @@ import ctypes
 import os
 import sys
 from contextlib import nullcontext
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from types import SimpleNamespace
 
 import numpy as np
@@ -93,7 +95,7 @@ def stand_in(monkeypatch, tmp_path):
         if isinstance(runtime, tensorrt_runtime.TensorRtRuntime):
             runtime._stream, runtime._turn = SimpleNamespace(cuda_stream=1), nullcontext
 
-    trt, start = type(sys)("tensorrt"), ExportRuntime.__init__
+    trt, start = module_from_spec(ModuleSpec("tensorrt", None)), ExportRuntime.__init__
     trt.__version__, trt.built, trt.card = "10.3.0", [], SimpleNamespace(name="Orin (nvgpu)", major=8, minor=7)
     trt.Runtime = lambda _: SimpleNamespace(deserialize_cuda_engine=deserialize)
     trt.ExecutionContextAllocationStrategy = SimpleNamespace(USER_MANAGED=2)

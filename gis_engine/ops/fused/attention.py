@@ -62,7 +62,7 @@ def attention_tile(like: Tensor, queries: int, keys: int, width: int) -> dict[st
     # Only Hopper's tensor cores read from shared memory, which leaves registers for more keys of a wide head.
     hopper, padded = gpu.card_of(like.device).capability[0] == 9, block(width)
     height = min(block(queries), 64 if hopper or padded <= 128 else 32)
-    most = 256 if height == 16 and padded <= 32 else 64 if hopper or padded <= 64 else 4096 // padded
+    most = 128 if height == 16 and padded <= 32 else 64 if hopper or padded <= 64 else 4096 // padded
     step = min(block(keys), most)
     stages = stages_that_fit(like, 2 * step * padded, height * padded, 1 if keys <= step else 2 if padded == 128 else 3)
     warps = 1 if height == step == 16 and width <= 128 else 4

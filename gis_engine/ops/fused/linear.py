@@ -115,7 +115,8 @@ def held(
 
 
 def hold_tile(like: Tensor, rows: int, inputs: int, outputs: int, placed: bool) -> dict[str, Any]:
-    height, width = (16, 32) if rows <= 16 else (64, 64)
+    # Cards before Hopper have less shared memory.
+    height, width = (16, 32) if rows <= 16 else (64 if gpu.card_of(like.device).capability[0] == 9 else 32, 64)
     tiles, room = gpu.count_blocks(rows, height) * outputs // width, gpu.card_of(like.device).multiprocessors
     steps = next(n for n in (4, 2, 1) if n == 1 or (not placed and outputs % (n * width) == 0 and tiles >= n * room))
     stages = stages_that_fit(like, width * inputs, height * inputs, most=min(steps, 2))
@@ -186,10 +187,15 @@ def _stream(
 
 
 @triton.jit
-def _project(held: tl.tensor, weight: tl.tensor, bias: tl.tensor, first: int, COLUMNS: tl.constexpr) -> tl.tensor:
+def _project(
+    held: tl.tensor, added: tl.tensor, weight: tl.tensor, bias: tl.tensor, first: int, COLUMNS: tl.constexpr
+) -> tl.tensor:
     column, channel = first + tl.arange(0, COLUMNS), tl.arange(0, held.shape[1])
     weights = tl.load(weight + column[None, :] * held.shape[1] + channel[:, None])
-    return tl.dot(held, weights) + tl.load(bias + column)[None, :]
+    sums = tl.dot(held, weights)
+    if added is not None:  # Adding it first would take both through registers.
+        sums = tl.dot(added, weights, sums)
+    return sums + tl.load(bias + column)[None, :]
 
 
 @triton.jit(do_not_specialize=["rows", "period", "placed"])
@@ -224,20 +230,21 @@ def _hold(
         held = normalise(held, gain, shift, eps, INPUTS).to(held.dtype)
     if normed is not None:
         store_rows(normed + start * INPUTS, present & (across == 0), 0, held, INPUTS)
+    added = None
     if encoding is not None:
-        held += load_rows(encoding + wrapped * INPUTS, present & (across * COLUMNS < placed), 0, INPUTS, INPUTS)
+        added = load_rows(encoding + wrapped * INPUTS, present & (across * COLUMNS < placed), 0, INPUTS, INPUTS)
     if tokens is not None:
         wrapped = tl.load(tokens + row, present, other=0).to(tl.int32)
     for step in range(STEPS):
         tile = across * STEPS + step
         if turns is None:
-            sums = activate(_project(held, weight, bias, tile * COLUMNS, COLUMNS), ACTIVATION)
+            sums = activate(_project(held, added, weight, bias, tile * COLUMNS, COLUMNS), ACTIVATION)
             store_rows(out + start * outputs, present, tile * COLUMNS, sums, outputs)
         else:
             pair = tl.multiple_of(tile * (COLUMNS // 2) % _HALF, 16)
             first = tile * (COLUMNS // 2) // _HALF * 2 * _HALF + pair
-            low = _project(held, weight, bias, first, COLUMNS // 2)
-            high = _project(held, weight, bias, first + _HALF, COLUMNS // 2)
+            low = _project(held, added, weight, bias, first, COLUMNS // 2)
+            high = _project(held, added, weight, bias, first + _HALF, COLUMNS // 2)
             cos = load_rows(turns + wrapped * (4 * _HALF), present, pair, _HALF, COLUMNS // 2)
             sin = load_rows(turns + wrapped * (4 * _HALF) + 3 * _HALF, present, pair, _HALF, COLUMNS // 2)
             store_rows(out + start * outputs, present, first, low * cos - high * sin, outputs)
