@@ -28,6 +28,8 @@ RECENT_POINTERS = 15
 CONDITIONING_TIME = 6  # the temporal encoding of conditioning frames; 0 to 5 are one to six frames back
 # The age of an unused slot: below 1 however long a sweep goes on.
 NEVER = -(2**40)
+# An object has dwindled if it is this many times smaller than on the nearest conditioning frame.
+_DWINDLED = 4
 
 
 @dataclass(frozen=True)
@@ -210,6 +212,18 @@ class MemoryPolicy(nn.Module):
             self._settings.distrust * (misfit.amin(1, keepdim=True) - misfit),
             recent.steps + torch.where(sure, self.increments[0], self.increments[1]),
         )
+
+    def has_left(self, bank: MemoryBank) -> Tensor:
+        """Whether there is reason for an object to be missing, bool `[K]`.
+
+        It had dwindled when it was last sure, as it does on its way out of view. Or it was marked absent, and has not
+        been seen since.
+        """
+        last, annotated = (frames.pruned.bias[:, 0] > -torch.inf for frames in (bank.recent, bank.conditioning))
+        seen, proxies = last[:, 0], len(self.selector.strided)
+        # The rows beyond the proxies measure the object.
+        dwindled = annotated.sum(1) - _DWINDLED * last.sum(1) > (1 - _DWINDLED) * proxies
+        return (seen & dwindled) | (~seen & bank.conditioning.absent)
 
     def read(self, bank: MemoryBank) -> Readout:
         conditioning, recent = bank

@@ -5,6 +5,7 @@ doubts, and signs of a jump or a cut.
 """
 
 import torch
+from torch import Tensor
 
 from gis_engine.models.base import Reliability
 from gis_engine.models.sam2.decoder import DecoderOutputs
@@ -26,14 +27,13 @@ def move_on(
 ) -> tuple[RecentFrames, Reliability]:
     """Judge a frame, and admit it to the bank."""
     confidence = outputs.predicted_iou * (signs.area > 0)
-    return policy.admit(bank.recent, entry, signs.misfit, confidence), assess(signs, outputs, bank)
+    return policy.admit(bank.recent, entry, signs.misfit, confidence), assess(signs, outputs, policy.has_left(bank))
 
 
-def assess(signs: Signs, outputs: DecoderOutputs, bank: MemoryBank) -> Reliability:
-    """The bank is that from before the frame."""
+def assess(signs: Signs, outputs: DecoderOutputs, has_left: Tensor) -> Reliability:
+    """A missing object may be lost, unless it `has_left`, bool `[K]`."""
     seen = outputs.predicted_iou * (-_DOUBT_RATE * signs.stray_doubt).exp() * (signs.transfer / _FAMILIAR).clamp(max=1)
     seen = seen * signs.stayed.clamp(min=_LEAST_FACTOR)
-    # A missing object may be lost, unless the sweep set out from a frame where it was marked absent.
-    missing = (-outputs.object_score).sigmoid() * torch.where(bank.conditioning.absent, 1.0, _LEAST_FACTOR).float()
+    missing = (-outputs.object_score).sigmoid() * has_left.float().clamp(min=_LEAST_FACTOR)
     same_shot = (signs.likeness / _CUT_SIMILARITY).clamp(_LEAST_FACTOR, 1.0)
     return Reliability(torch.where(signs.area > 0, seen, missing) * same_shot**2, signs.map)

@@ -23,15 +23,15 @@ def square(side=3):
     return occupied
 
 
-def entry(policy, number):
-    kept, filled = policy.prune(square()), torch.full((1, HEIGHT, WIDTH, 64), float(number))
+def entry(policy, number, side=3):
+    kept, filled = policy.prune(square(side)), torch.full((1, HEIGHT, WIDTH, 64), float(number))
     keys = torch.zeros(1, kept.tokens.shape[1], 256)
-    return Entry(filled, square(), kept, keys, torch.zeros(1, 8), torch.full((1, 256), float(number)))
+    return Entry(filled, square(side), kept, keys, torch.zeros(1, 8), torch.full((1, 256), float(number)))
 
 
-def advance(policy, bank, number, misfit=(0.0, 0, 0), confidence=0.9):
+def advance(policy, bank, number, misfit=(0.0, 0, 0), confidence=0.9, side=3):
     judged = torch.tensor([misfit]), torch.tensor([confidence])
-    return bank._replace(recent=policy.admit(bank.recent, entry(policy, number), *judged))
+    return bank._replace(recent=policy.admit(bank.recent, entry(policy, number, side), *judged))
 
 
 def frames_in(readout):
@@ -86,6 +86,17 @@ def test_the_last_good_views_stay_while_an_object_is_away_or_doubtful(confidence
     readout = policy.read(bank)
     assert (int(readout.neighbor.max()), older_frames(policy, bank)) == (99, [36, 28])
     assert readout.pointers[readout.pointer_bias > -torch.inf][:, 0].tolist() == [0, *range(40, 25, -1)]
+
+
+@pytest.mark.parametrize(
+    ("sides", "left"), [((8, 5, 1), True), ((8, 8, 7), False), ((8,), False), ((0,), True), ((0, 0, 6), False)]
+)
+def test_an_object_has_left_if_it_dwindled_or_was_marked_absent(sides, left):
+    policy = MemoryPolicy(MemorySettings(tokens=128), HEIGHT, WIDTH)
+    bank = policy.start(entry(policy, 0, sides[0]))
+    for number, side in enumerate([*sides[1:], 0, 0], 1):
+        bank = advance(policy, bank, number, confidence=float(side > 0), side=side)
+    assert policy.has_left(bank).tolist() == [left]
 
 
 def test_beyond_its_window_the_neighbour_is_seen_through_proxies():
