@@ -10,7 +10,7 @@ from gis_engine.prompts import Size
 from gis_engine.session.series import MaskSeries
 from gis_engine.session.troubles import Troubles
 
-Reason = Literal["doubt", "loss", "return", "jump", "drop", "overlap", "pending"]
+Reason = Literal["doubt", "loss", "return", "jump", "drop", "cut", "overlap", "pending"]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 # A suggestion's rank is its gain, from 0 to 1, plus one of these.
 _TROUBLE, _PENDING = 1, 3
@@ -72,7 +72,7 @@ def _ranks(masks: MaskSeries, overlaps: np.ndarray, seen: np.ndarray) -> tuple[n
     gain[seen] *= _SEEN_WEIGHT
 
     # On an annotated frame, or beside one of this object's, the user has seen the trouble and let it be.
-    kinds = [troubles.losses, troubles.returns, troubles.jumps, troubles.drops, overlaps]
+    kinds = [troubles.losses, troubles.returns, troubles.jumps, troubles.drops, troubles.cuts, overlaps]
     reasons = np.select(kinds, range(1, len(kinds) + 1)) * ((distance > 1) & ~seen)
     # A loss that the model is sure of follows from an `Absent`.
     reasons[troubles.losses & (doubt < 0.5)] = 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 import numpy as np
 import safetensors.numpy
@@ -12,7 +13,7 @@ from gis_engine.masks.views import Crop, FrameView, Plane, Region
 from gis_engine.prompts import MAX_ID, Size
 from gis_engine.raster_prompts import RasterPrompts
 from gis_engine.session.archive import inflate
-from gis_engine.session.series import CHUNK_FRAMES, Chunk
+from gis_engine.session.series import CHUNK_FRAMES, Chunk, mean_reliability
 
 _LONGEST_SIDE = 1 << 14
 # How far a view may reach, and how small it may be, in frames.
@@ -56,7 +57,7 @@ def pack_chunk(chunk: Chunk) -> bytes:
         "table": np.array(table, np.int32).reshape(-1, 11),
         "views": np.array([mask.plane.view for mask in masks.values()], np.float64).reshape(-1, 4),
         "scores": np.nan_to_num(chunk.scores[list(masks)]).clip(0, 1),
-        "arrivals": chunk.arrivals[list(masks)],
+        "arrivals": np.array([mask.arrivals for mask in masks.values()], float),
         "levels": np.frombuffer(b"".join(mask.levels.data for mask in masks.values()), np.uint8),
         "reliability": np.concatenate(grids),
     }
@@ -89,8 +90,13 @@ class SavedChunk:
             require(len(inflate(levels[end - length : end].tobytes(), size)) == size, "logits of the wrong length")
         self.scores, self._rows = np.full(CHUNK_FRAMES, np.nan), np.full(CHUNK_FRAMES, -1, np.int16)
         self.scores[slots], self._rows[slots] = scores, np.arange(len(slots))
-        self.arrivals, self.present = np.full(CHUNK_FRAMES, np.nan), np.zeros(CHUNK_FRAMES, bool)
-        self.arrivals[slots], self.present[slots] = arrivals, crops.all(1)
+
+    @cached_property
+    def signs(self) -> np.ndarray:
+        table, signs = self.arrays["table"], np.full((3, CHUNK_FRAMES), np.nan)
+        grids = np.split(self.arrays["reliability"], self._ends[:, 1])[:-1]
+        signs[:, table[:, 0]] = self.arrays["arrivals"], table[:, 3:5].prod(1), list(map(mean_reliability, grids))
+        return signs
 
     def __getitem__(self, slot: int) -> PredictedMask | None:
         if (row := self._rows[slot]) < 0:
@@ -101,14 +107,14 @@ class SavedChunk:
         levels = Packed(self.arrays["levels"][end - length : end].tobytes(), (height, width), _LEVEL, bool(compressed))
         grid = self.arrays["reliability"][grid_end - rows * columns : grid_end].reshape(rows, columns).copy()
         region = slice(top, top + height), slice(left, left + width)
-        score, arrivals = float(self.scores[slot]), None if np.isnan(x := self.arrivals[slot]) else float(x)
+        score, arrivals = float(self.scores[slot]), None if np.isnan(x := self.arrays["arrivals"][row]) else float(x)
         return PredictedMask(Plane(tuple(plane), FrameView(view[:2], view[2:])), region, levels, score, grid, arrivals)
 
     def masks(self) -> Sequence[PredictedMask | None]:
         return [self[slot] for slot in range(CHUNK_FRAMES)]
 
     def bytes_beyond(self, other: Chunk) -> int:
-        summaries = self.scores, self.arrivals, self.present, self._rows, self._ends
+        summaries = self.scores, self.signs, self._rows, self._ends
         return sum(array.nbytes for array in (*self.arrays.values(), *summaries))
 
 

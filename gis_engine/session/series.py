@@ -1,5 +1,6 @@
 """One object's masks through a video. A series never changes: a new one shares all that it leaves alone."""
 
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,8 +13,14 @@ import numpy as np
 from gis_engine.masks.stored import AnnotatedMask, PredictedMask, StoredMask
 
 CHUNK_FRAMES = 128
-# Of a chunk's sizes, scores, arrivals and presence.
-_SUMMARY_BYTES = 25 * CHUNK_FRAMES
+# Of a chunk's sizes, scores and signs.
+_SUMMARY_BYTES = 40 * CHUNK_FRAMES
+
+
+def mean_reliability(grid: np.ndarray | None) -> float:
+    """Roughly, since fp16 is slow to add up."""
+    sample = np.zeros(0) if grid is None else grid.ravel()[::5]
+    return float(sample.sum(dtype=float)) / len(sample) if len(sample) else np.nan
 
 
 class Chunk(Protocol):
@@ -24,12 +31,8 @@ class Chunk(Protocol):
         """`[CHUNK_FRAMES]`; NaN where there is no prediction."""
 
     @property
-    def arrivals(self) -> np.ndarray:
-        """`[CHUNK_FRAMES]`; NaN where there is no prediction, or they are not known."""
-
-    @property
-    def present(self) -> np.ndarray:
-        """bool `[CHUNK_FRAMES]`: where a prediction has any logits stored."""
+    def signs(self) -> np.ndarray:
+        """`[3, CHUNK_FRAMES]`: `arrivals`, how many logits are stored, and `mean_reliability`; NaN where not known."""
 
     def __getitem__(self, slot: int) -> PredictedMask | None: ...
 
@@ -50,12 +53,12 @@ class MaskChunk:
         return np.array([np.nan if mask is None else mask.score for mask in self._masks])
 
     @cached_property
-    def arrivals(self) -> np.ndarray:
-        return np.array([mask and mask.arrivals for mask in self._masks], float)
-
-    @cached_property
-    def present(self) -> np.ndarray:
-        return np.array([mask is not None and all(mask.levels.shape) for mask in self._masks])
+    def signs(self) -> np.ndarray:
+        rows = [
+            (x.arrivals, math.prod(x.levels.shape), mean_reliability(x.reliability)) if x else (None,) * 3
+            for x in self._masks
+        ]
+        return np.array(rows, float).T
 
     def __getitem__(self, slot: int) -> PredictedMask | None:
         return self._masks[slot]
@@ -112,17 +115,12 @@ class MaskSeries:
         scores[list(self.annotated)] = AnnotatedMask.score
         return scores
 
-    def arrivals(self) -> np.ndarray:
-        """Each prediction's `arrivals`; 0 where they are not known."""
-        arrivals = np.nan_to_num(np.concatenate([chunk.arrivals for chunk in self.chunks])[: self.length])
-        arrivals[list(self.annotated)] = 0
-        return arrivals
-
-    def present(self) -> np.ndarray:
-        """Whether the object is on each frame, as bool."""
-        present = np.concatenate([chunk.present for chunk in self.chunks])[: self.length]
-        present[list(self.annotated)] = [all(mask.pixels.shape) for mask in self.annotated.values()]
-        return present
+    def signs(self) -> np.ndarray:
+        """`Chunk.signs` of every frame, `[3, T]`."""
+        signs = np.concatenate([chunk.signs for chunk in self.chunks], 1)[:, : self.length]
+        for frame, mask in self.annotated.items():
+            signs[:, frame] = 0, math.prod(mask.pixels.shape), np.nan
+        return signs
 
     def with_mask(self, frame: int, mask: StoredMask) -> "MaskSeries":
         if isinstance(mask, AnnotatedMask):

@@ -143,7 +143,7 @@ def test_a_loss_and_a_return_rank_first_and_name_their_object():
 
 def test_frames_beside_an_annotation_do_not_crowd_out_a_doubtful_stretch():
     session, model = toy_session(100)
-    model.score = lambda frame: 0.7 if abs(frame - 20) < 3 else 0.8 if 60 <= frame < 80 else 0.95
+    model.score = lambda frame: 0.8 if abs(frame - 20) < 3 else 0.85 if 60 <= frame < 80 else 0.95
     session.annotate(20, row(1, 1))
     finish(session)
     assert all(60 <= frame < 80 for frame in session.suggest(2))

@@ -10,6 +10,7 @@ const REASONS = {
   return: "returns",
   jump: "jumps",
   drop: "falters",
+  cut: "meets a cut",
   overlap: "is on another",
   pending: "is pending",
 };
