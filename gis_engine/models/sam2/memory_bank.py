@@ -28,7 +28,7 @@ RECENT_POINTERS = 15
 CONDITIONING_TIME = 6  # the temporal encoding of conditioning frames; 0 to 5 are one to six frames back
 # The age of an unused slot: below 1 however long a sweep goes on.
 NEVER = -(2**40)
-# An object has dwindled if it is this many times smaller than on the nearest conditioning frame.
+# An object has dwindled if it is this many times smaller than on a conditioning frame.
 _DWINDLED = 4
 
 
@@ -219,10 +219,10 @@ class MemoryPolicy(nn.Module):
         It had dwindled when it was last sure, as it does on its way out of view. Or it was marked absent, and has not
         been seen since.
         """
-        last, annotated = (frames.pruned.bias[:, 0] > -torch.inf for frames in (bank.recent, bank.conditioning))
+        last, annotated = bank.recent.pruned.bias[:, 0] > -torch.inf, bank.conditioning.pruned.bias > -torch.inf
         seen, proxies = last[:, 0], len(self.selector.strided)
         # The rows beyond the proxies measure the object.
-        dwindled = annotated.sum(1) - _DWINDLED * last.sum(1) > (1 - _DWINDLED) * proxies
+        dwindled = annotated.sum(2).amax(1) - _DWINDLED * last.sum(1) > (1 - _DWINDLED) * proxies
         return (seen & dwindled) | (~seen & bank.conditioning.absent)
 
     def read(self, bank: MemoryBank) -> Readout:
