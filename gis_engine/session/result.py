@@ -4,16 +4,24 @@ from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gis_engine.masks.drawing import FrameMasks, draw_labels, draw_logits, draw_reliability
 from gis_engine.masks.stored import StoredMask
 from gis_engine.prompts import Size
 
+_MOST_ABOVE_WORST = 1.5
+
+
+def combined(mean: ArrayLike, worst: ArrayLike) -> np.ndarray:
+    """A frame's R-score is its objects' mean, but held down by the worst, so that one lost among many still shows."""
+    return np.minimum(mean, np.multiply(worst, _MOST_ABOVE_WORST))
+
 
 def frame_score(masks: Collection[StoredMask | None]) -> float:
-    """The lowest of the objects' R-scores; 0 until all have been reached."""
+    """0 until all the objects have been reached."""
     scores = [mask.score for mask in masks if mask is not None]
-    return min(scores) if scores and len(scores) == len(masks) else 0.0
+    return float(combined(sum(scores) / len(scores), min(scores))) if scores and len(scores) == len(masks) else 0.0
 
 
 class Result:

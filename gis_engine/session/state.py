@@ -11,6 +11,7 @@ from gis_engine.masks.views import Crop, crops_by_id, no_pixels
 from gis_engine.models.base import Annotation, AnnotationInput
 from gis_engine.prompts import Size
 from gis_engine.raster_prompts import RasterPrompts
+from gis_engine.session.result import combined
 from gis_engine.session.tracks import UP_TO_DATE, Track
 
 
@@ -56,10 +57,10 @@ class SessionState:
 
     def scores(self, length: int) -> np.ndarray:
         """`frame_score` of every frame."""
-        least = np.full(length, float(bool(self.tracks)))
-        for track in self.tracks.values():
-            np.minimum(least, track.masks.scores(), out=least)
-        return np.nan_to_num(least).astype(np.float32)
+        total, worst = np.zeros(length), np.ones(length)
+        for scores in (track.masks.scores() for track in self.tracks.values()):
+            total, worst = total + scores, np.minimum(worst, scores)
+        return np.nan_to_num(combined(total / max(len(self.tracks), 1), worst)).astype(np.float32)
 
     def finished(self, length: int) -> list[int]:
         """The frames on which no object awaits a round."""

@@ -73,7 +73,7 @@ class SessionView:
 
     @property
     def scores(self) -> np.ndarray:
-        """Each frame's reliability from 0 to 1, `[frames]`: the lowest of its `object_scores`."""
+        """Each frame's reliability from 0 to 1, `[frames]`: its objects' mean, held down by the worst."""
         return self._state.scores(len(self))
 
     @property

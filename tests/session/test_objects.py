@@ -138,7 +138,7 @@ def test_a_loss_and_a_return_rank_first_and_name_their_object():
     first, second, *others = session.suggestions(4)
     assert (first, second) == ((70, 3, "return"), (30, 3, "loss"))
     assert not any(each.object_id == 3 and 30 <= each.frame < 70 for each in others)
-    assert session.scores[50] == session.object_scores[3][50] == 0.25
+    assert (session.object_scores[3][50], session.scores[50], session.scores[10]) == pytest.approx((0.25, 0.375, 0.9))
 
 
 def test_frames_beside_an_annotation_do_not_crowd_out_a_doubtful_stretch():

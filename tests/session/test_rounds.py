@@ -68,7 +68,7 @@ def test_annotating_one_object_does_not_stop_anothers_round_there():
     session.annotate(5, row(1, 2))
     order(session)
     np.testing.assert_array_equal(session.object_scores[2], scores)
-    assert session.scores[5] == scores[5] < 1
+    assert scores[5] < session.scores[5] < 1
     session.annotate(2, row(2, 9))
     assert order(session) == [1, 3, 4, 5, 6, 7]
     assert session.labels(5)[[2, 6, 9], 0].tolist() == [1, 0, 2]
