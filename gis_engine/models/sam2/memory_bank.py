@@ -135,6 +135,7 @@ class MemoryPolicy(nn.Module):
     far: Tensor  # [B] the tokens that stand for the neighbour beyond its window
     far_bias: Tensor  # [B]
     increments: Tensor  # [2, 2] of the steps, for a sure frame and for another
+    most_steps: Tensor  # [2] the steps beyond which the tables below are the same
     neighbor_times: Tensor  # [2] its temporal encoding: on the first step, and later
     times: Tensor  # [2, M] the same for the M tokens
     pointer_ages: Tensor  # [16, 15] by how many pointers there are; 0 where unused
@@ -158,6 +159,7 @@ class MemoryPolicy(nn.Module):
             "far": far.clone(),
             "far_bias": torch.full(far.shape, math.log(BLOCK**2), dtype=torch.float32),
             "increments": torch.tensor([[1, 1], [1, 0]]),
+            "most_steps": torch.tensor([1, RECENT_POINTERS]),
             "neighbor_times": torch.tensor(neighbor_times),
             "times": torch.stack([F.pad(frames, (0, len(far)), value=time) for time in neighbor_times]),
             "pointer_ages": torch.arange(1, RECENT_POINTERS + 1).repeat(RECENT_POINTERS + 1, 1).tril(-1),
@@ -237,11 +239,12 @@ class MemoryPolicy(nn.Module):
             torch.cat([fixed.flatten(1, 2), passed[:, 1:].flatten(1, 2), beyond], 1)
             for fixed, passed, beyond in zip(weighted, recent.pruned, far, strict=True)
         )
-        under_way = recent.steps[:, 0].clamp(max=1)
+        # Not clamped, since TensorRT 10.3 clips no integers.
+        under_way, held = torch.minimum(recent.steps, self.most_steps).unbind(1)
         neighbor_time, time = self.neighbor_times[under_way], self.times[under_way]
-        ages = torch.cat([ages, self.pointer_ages[recent.steps[:, 1].clamp(max=RECENT_POINTERS)]], 1)
+        ages = torch.cat([ages, self.pointer_ages[held]], 1)
         pointers = torch.cat([conditioning.pointers, recent.pointers], 1)
-        pointer_bias = self.pointer_biases[ages.clamp(0, 1)]
+        pointer_bias = torch.where(ages > 0, self.pointer_biases[1], self.pointer_biases[0])
         return Readout(recent.neighbor, neighbor_time, value, tokens, time, bias, pointers, ages, pointer_bias)
 
 
