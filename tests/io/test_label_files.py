@@ -173,6 +173,13 @@ def test_objects_without_ids_are_linked_by_class_and_place(read):
     }
 
 
+def test_objects_that_change_places_are_told_by_their_colours(read):
+    video = BLANK[:2].copy()
+    video[0, 10:40, 30:45, 0] = video[1, 10:40, 55:70, 0] = video[0, 10:40, 55:70, 2] = video[1, 10:40, 30:45, 2] = 255
+    prompts, _ = read(dict.fromkeys(["0.txt", "1.txt"], "0 0.375 0.5 0.15 0.6\n0 0.625 0.5 0.15 0.6"), video=video)
+    assert [[each.id for each in listed] for listed in prompts.values()] == [[1, 2], [2, 1]]
+
+
 def test_only_this_video_s_open_frames_are_read(read, tmp_path):
     files = {
         f"set/{name}_frame_{n:06d}.txt": "0 0.5 0.5 0.2 0.2" for name, n in [("a", 1), ("a", 6), ("a", 7), ("a_2", 8)]

@@ -1,74 +1,98 @@
 """Giving each labelled object one id on all of its frames."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from gis_engine.errors import InputError
+from gis_engine.errors import InputError, UnreadableFrameError
 from gis_engine.prompts import MAX_OBJECTS
 
-# What it costs to be matched with an object that was last seen one labelled frame further away.
-_STALENESS = 0.25
+# What these count for, beside a box's move and its change of size: other colours, and a longer time unseen.
+_COLOURS, _STALENESS = 1.5, 0.25
+_SIDE, _BANDS, _LEVELS = 24, 3, 8
 
 
 class Sighting(NamedTuple):
+    frame: int
     class_name: str
     id: int | None  # the file's
-    box: list[float] | None  # None if it is out of sight
+    box: tuple[float, ...] | None  # None if it is out of sight
 
 
-def link(frames: Mapping[int, list[Sighting]], taken: Iterable[int]) -> dict[int, list[int]]:
-    """The id of each sighting. One without an id is the nearest free object of its class, or else a new object.
+def link(sightings: list[Sighting], taken: Iterable[int], read: Callable[[int], np.ndarray]) -> list[int]:
+    """The id of each. One without an id is the most alike of its class's free objects, or else a new object.
 
-    The ids that are `taken` go to no new object.
+    The ids that are `taken` go to no new object. `read` gives a frame's picture.
     """
-    keys = sorted({(each.id, each.class_name) for seen in frames.values() for each in seen if each.id is not None})
+    keys = sorted({(each.id, each.class_name) for each in sightings if each.id is not None})
+    most = Counter[str]()
+    for (_, name), number in Counter((each.frame, each.class_name) for each in sightings).items():
+        most[name] = max(most[name], number)
+    if (needed := max(len(keys), most.total())) > MAX_OBJECTS:
+        raise InputError(f"the labels hold {needed} objects, and the limit is {MAX_OBJECTS}: choose fewer frames")
     shift = int(any(own == 0 for own, _ in keys))  # 0 is the background.
     used = {*taken, *(own + shift for own, _ in keys)}
     fresh = (number for number in count(1) if number not in used)
     # Some tools count within each class.
     firsts = dict(reversed(keys))
     given = {(own, name): own + shift if firsts[own] == name else next(fresh) for own, name in keys}
-    most = Counter[str]()
-    for seen in frames.values():
-        most |= Counter(each.class_name for each in seen)
-    if (needed := max(len(given), most.total())) > MAX_OBJECTS:
-        raise InputError(f"the labels hold {needed} objects, and the limit is {MAX_OBJECTS}: choose fewer frames")
-
-    ids = {
-        frame: [given.get((each.id, each.class_name), 0) if each.id is not None else 0 for each in seen]
-        for frame, seen in frames.items()
-    }
-    if all(map(all, ids.values())):
-        return ids
-    # Each object's latest sighting, and how many labelled frames came before it. Until it has one, its first stands in.
-    latest: dict[int, tuple[int, Sighting]] = {}
-
-    def note(place: int, frame: int) -> None:
-        latest.update({i: (place, each) for i, each in zip(ids[frame], frames[frame], strict=True) if i and each.box})
-
-    order = [*enumerate(sorted(frames))]
-    for place, frame in reversed(order):
-        note(place, frame)
-    for place, frame in order:
-        for name in sorted({each.class_name for each in frames[frame]}):
-            rows = [row for row, each in enumerate(frames[frame]) if each.class_name == name and not ids[frame][row]]
-            free = [i for i, (_, each) in latest.items() if each.class_name == name and i not in ids[frame]]
-            ages = [abs(place - latest[i][0]) for i in free]
-            pairs = _nearest([frames[frame][row] for row in rows], [latest[i][1] for i in free], ages)
-            for index, row in enumerate(rows):
-                ids[frame][row] = free[pairs[index]] if index in pairs else next(fresh)
-        note(place, frame)
+    ids = [0 if each.id is None else given[each.id, each.class_name] for each in sightings]
+    if not all(ids):
+        _fill_in(ids, sightings, fresh, _Looks(read))
     return ids
 
 
-def _nearest(new: list[Sighting], known: list[Sighting], ages: list[int]) -> dict[int, int]:
-    """As many pairs as there can be, which together move and change in size the least."""
-    if not (new and known):
-        return {}
+class _Looks:
+    """The colours in a box, band by band, as a unit vector. Its sides count less, as they hold more background."""
+
+    def __init__(self, read: Callable[[int], np.ndarray]) -> None:
+        self._read, self.of = lru_cache(1)(read), lru_cache(4 * MAX_OBJECTS)(self._of)
+
+    def _of(self, sighting: Sighting) -> np.ndarray:
+        assert sighting.box is not None
+        (left, top), (right, bottom) = np.floor(sighting.box[:2]).astype(int), np.ceil(sighting.box[2:]).astype(int)
+        try:
+            pixels = cv2.resize(self._read(sighting.frame)[top:bottom, left:right], (_SIDE, _SIDE))
+        except UnreadableFrameError:
+            return np.zeros(_BANDS * _LEVELS**3)
+        rows, columns = np.indices((_SIDE, _SIDE))
+        bins = rows * _BANDS // _SIDE * _LEVELS**3 + pixels // (256 // _LEVELS) @ _LEVELS ** np.arange(3)
+        counts = np.bincount(bins.ravel(), np.hanning(_SIDE)[columns].ravel(), _BANDS * _LEVELS**3)
+        return np.sqrt(counts / counts.sum())
+
+
+def _fill_in(ids: list[int], sightings: list[Sighting], fresh: Iterator[int], looks: _Looks) -> None:
+    """Replace each 0, going forward through the frames."""
+    places = {frame: place for place, frame in enumerate(sorted({each.frame for each in sightings}))}
+    groups: dict[tuple[int, str], list[int]] = {}
+    for row in sorted(range(len(ids)), key=lambda row: sightings[row].frame):
+        groups.setdefault((sightings[row].frame, sightings[row].class_name), []).append(row)
+    # Each object's latest sighting. Until it has one, its first stands in.
+    latest = {
+        ids[row]: sightings[row]
+        for rows in reversed(groups.values())
+        for row in rows
+        if ids[row] and sightings[row].box
+    }
+    for (frame, name), rows in groups.items():
+        present, new = {ids[row] for row in rows}, [row for row in rows if not ids[row]]
+        free = [i for i, each in latest.items() if each.class_name == name and i not in present]
+        ages = [abs(places[frame] - places[latest[i].frame]) for i in free]
+        pairs = _pairs([sightings[row] for row in new], [latest[i] for i in free], ages, looks)
+        for index, row in enumerate(new):
+            ids[row] = free[pairs[index]] if index in pairs else next(fresh)
+        latest.update({ids[row]: sightings[row] for row in rows if sightings[row].box})
+
+
+def _pairs(new: list[Sighting], known: list[Sighting], ages: list[int], looks: _Looks) -> dict[int, int]:
+    """As many as there can be, which together change the least."""
+    if len(new) * len(known) <= 1:
+        return {0: 0} if new and known else {}
     from scipy.optimize import linear_sum_assignment
 
     one, other = np.array([each.box for each in new])[:, None], np.array([each.box for each in known])[None]
@@ -76,4 +100,6 @@ def _nearest(new: list[Sighting], known: list[Sighting], ages: list[int]) -> dic
     moves = np.linalg.norm((one[..., :2] + sides / 2) - (other[..., :2] + other_sides / 2), axis=-1)
     extent = np.linalg.norm(sides + other_sides, axis=-1) / 2
     costs = np.log1p(moves / extent) + np.abs(np.log(sides / other_sides)).mean(-1) + _STALENESS * np.log1p(ages)
+    earlier = np.array([*map(looks.of, known)])
+    costs -= _COLOURS * np.array([*map(looks.of, new)]) @ earlier.T
     return dict(zip(*(side.tolist() for side in linear_sum_assignment(costs)), strict=True))

@@ -49,9 +49,10 @@ def read_label_files(paths: Sequence[Path], video: Video, taken: Iterable[int] =
         counts = ", ".join(f"{kind} ({number})" for kind, number in left_out.items())
         warnings.warn(f"{source} has shapes that enclose nothing, and are left out: {counts}", stacklevel=2)
 
+    seen = [(frame, each) for frame in sorted(objects) for each in objects[frame]]
     with parsing(source):
-        ids = link({frame: [*map(_sighting, each)] for frame, each in objects.items()}, taken)
-    listed = [(frame, i, each) for frame in sorted(ids) for i, each in zip(ids[frame], objects[frame], strict=True)]
+        ids = link([_sighting(frame, each) for frame, each in seen], taken, video.read)
+    listed = [(frame, i, each) for i, (frame, each) in zip(ids, seen, strict=True)]
     classes = {i: each.class_name for _, i, each in listed if each.figure is not None}
     if not classes:
         raise InputError(f"{source} holds nothing that encloses an object on these frames")
@@ -105,11 +106,11 @@ def _without_overlaps(objects: list[list[_Part]], size: Size, displayed: Size) -
     return crops_by_id(resize_labels(canvas, displayed))
 
 
-def _sighting(each: _Object) -> Sighting:
+def _sighting(frame: int, each: _Object) -> Sighting:
     if not isinstance(each.figure, Crop):
-        return Sighting(each.class_name, each.id, each.figure)
+        return Sighting(frame, each.class_name, each.id, None if each.figure is None else tuple(each.figure))
     rows, columns = each.figure.region
-    return Sighting(each.class_name, each.id, [columns.start, rows.start, columns.stop, rows.stop])
+    return Sighting(frame, each.class_name, each.id, (columns.start, rows.start, columns.stop, rows.stop))
 
 
 def _prompt(object_id: int, figure: Figure | None) -> Prompt:
