@@ -10,6 +10,7 @@ import yaml
 
 from gis_engine.cli import main
 from gis_engine.io.masks import write_labels
+from gis_engine.session.session import Session
 from tests.io.test_video import write
 from tests.toy_model import toy_engine
 
@@ -56,6 +57,16 @@ def test_part_of_a_video_becomes_a_training_set_and_can_be_corrected(run):
     assert code == 0 and "Objects: 1 (ant), 2 (dog)" in printed
     assert [row.split(",")[0] for row in Path("a.csv").read_text().split()[1:]] == ["10", "15", "20"]
     assert "made on the frames 10:21:5" in run("segment a.mp4 --resume a.gis --frames :9 -o b.csv")[1]
+
+
+def test_a_run_that_fails_keeps_its_part_and_the_classes_of_objects_still_to_come(run, monkeypatch):
+    annotate = Session.annotate
+    with monkeypatch.context() as patch:
+        patch.setattr(Session, "annotate", lambda self, frame, prompts: annotate(self, frame and -1, prompts))
+        line = "segment a.mp4 --frames :3 --click 0:5:70,40 --class 5:cat --labels frame_000001.json -o a.csv"
+        assert "--resume" in run(line)[1]
+    assert run("segment a.mp4 --resume a.csv-1.gis -o a.csv")[0] == 0
+    assert [row.split(",")[3] for row in Path("a.csv").read_text().split()[1:]] == ['"dog"', '"cat"'] * 3
 
 
 @pytest.mark.parametrize(
