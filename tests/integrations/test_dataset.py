@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from gis_engine.cli import main
+from gis_engine.integrations.batch.record import Record
 from gis_engine.io.masks import write_labels
 from gis_engine.session.session import Session
 from tests.io.test_video import write
@@ -127,6 +128,9 @@ def test_a_coco_set_has_every_picture_that_it_names(run):
         data.imgs[each["image_id"]]["file_name"]: data.cats[each["category_id"]]["name"] for each in data.anns.values()
     }
     assert [*classes.values()] == ["dog"] * 4 + ["cat"] and names("set/images/val") == ["c_frame_000005.jpg"]
+    record = Record.read(Path("work/c"))
+    record._replace(files={"coco.json": record.files["coco.json"]}, engine="").write(Path("work/c"))
+    assert "wrote c without its pictures" in run("batch list.csv -o work --dataset set --format coco")[1]
     changed = run("batch list.csv -o work --format coco", LIST.replace("cat", "lion").replace("5:6", "5:7"))
     assert "2 skipped, 2 failed" in changed[1]
 

@@ -68,7 +68,9 @@ class Dataset:
         """Call it once every video is finished. Returns a summary."""
         pictures: Files = {}
         for job in self._jobs:
-            for file in self._made(job, "images"):
+            if not (made := self._made(job, "images")):
+                raise InputError(f"an earlier release wrote {job.name} without its pictures: pass --overwrite")
+            for file in made:
                 if (name := self._place(job, "images", file.name)) in pictures:
                     raise InputError(f"two videos would both give {name}: change one in the column `name`")
                 pictures[name] = partial(_link_or_copy, file)
