@@ -117,8 +117,10 @@ class Engine:
         frame = as_frame(frame, "the frame")
         return EncodedFrame.of(frame, self._pipeline(Size(*frame.shape[:2])))
 
-    def track(self, first_frame: np.ndarray | EncodedFrame, first_labels: np.ndarray | Sequence[Prompt]) -> Tracker:
-        """Start following the objects of a label map `[height, width]`, or of a list of prompts."""
+    def track(
+        self, first_frame: np.ndarray | EncodedFrame, first_labels: np.ndarray | Sequence[Prompt] | None = None
+    ) -> Tracker:
+        """Start following the objects of a label map `[height, width]`, or of a list of prompts, or none as yet."""
         picture = picture_of(first_frame, "the first frame")
         return Tracker(self._pipeline(Size(*picture.shape[:2])), first_frame, first_labels)
 

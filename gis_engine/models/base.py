@@ -156,3 +156,6 @@ class Segmenter(Protocol):
 
     def narrow(self, state: TrackingState, rows: Sequence[int]) -> TrackingState:
         """The state of some of the objects."""
+
+    def join(self, states: Sequence[TrackingState]) -> TrackingState:
+        """The state of all the objects of several states, which have reached the same frame."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gis_engine.errors import UnreadableFrameError
 from gis_engine.masks.drawing import draw_labels
-from gis_engine.masks.stored import PredictedMask
+from gis_engine.masks.stored import PredictedMask, StoredMask
 from gis_engine.masks.views import Crop
 from gis_engine.models.base import ConditioningFrame, Origin, TrackingState
 from gis_engine.prompts import Size
@@ -124,7 +124,7 @@ class Sweep:
         # It sets out from the last frame that is done, which is the one before unless that would not decode.
         passed = range(longest.frames.start - direction, longest.origin, -direction)
         start = next((t for t in passed if all(tracks[i].awaits[t] == UP_TO_DATE for i in stretches)), longest.origin)
-        masks = [_own_pixels(tracks[object_id], start, size) for object_id in stretches]
+        masks = [own_pixels(tracks[object_id].masks[start], size) for object_id in stretches]
         conditioning = []
         try:
             for track in (tracks[object_id] for object_id in stretches):
@@ -177,10 +177,10 @@ class Sweep:
 
 def _with_memory(track: Track, frame: int, pipeline: Pipeline, cache: FeatureCache, size: Size) -> ConditioningFrame:
     if track.conditioning[frame].memory is None:
-        track.set_memory(frame, pipeline.memorise(*cache.with_picture(frame), _own_pixels(track, frame, size)))
+        track.set_memory(frame, pipeline.memorise(*cache.with_picture(frame), own_pixels(track.masks[frame], size)))
     return track.conditioning[frame]
 
 
-def _own_pixels(track: Track, frame: int, size: Size) -> Crop:
+def own_pixels(mask: StoredMask | None, size: Size) -> Crop:
     """As if there were no other object."""
-    return Crop.of(draw_labels({1: track.masks[frame]}, size) > 0)
+    return Crop.of(draw_labels({1: mask}, size) > 0)

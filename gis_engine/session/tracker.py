@@ -1,6 +1,6 @@
 """Tracking for hosts that send one frame at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +8,22 @@ import numpy as np
 from gis_engine.errors import InputError
 from gis_engine.io.images import as_frame, check_size
 from gis_engine.masks.drawing import draw_labels
-from gis_engine.masks.stored import AnnotatedMask
-from gis_engine.masks.views import crops_by_id, no_pixels
-from gis_engine.models.base import AnnotationInput, ConditioningFrame, Features, Origin, Runtime
+from gis_engine.masks.identity import followed
+from gis_engine.masks.stored import StoredMask
+from gis_engine.models.base import ConditioningFrame, Features, Origin, Runtime, TrackingState
 from gis_engine.prompts import Prompt, Size, masks_from_labels
-from gis_engine.raster_prompts import read_prompts
+from gis_engine.raster_prompts import RasterPrompts
+from gis_engine.runtimes.frame_graph import unpacked
+from gis_engine.session.editing import annotated
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.result import Result
+from gis_engine.session.series import MaskSeries
+from gis_engine.session.state import SessionState
+from gis_engine.session.sweep import own_pixels
+from gis_engine.session.tracks import Track
+
+# Besides an object's first annotated frame, which is kept for good.
+_LATEST_ANNOTATED = 2
 
 
 class EncodedFrame(NamedTuple):
@@ -27,7 +36,9 @@ class EncodedFrame(NamedTuple):
     @classmethod
     def of(cls, picture: np.ndarray, pipeline: Pipeline) -> "EncodedFrame":
         with pipeline.computing():
-            return cls(picture, pipeline.segmenter.encode(pipeline.segmenter.prepare(picture)), pipeline.runtime)
+            features = pipeline.segmenter.encode(pipeline.segmenter.prepare(picture))
+        # A camera may fill the same array again before this frame is annotated.
+        return cls(picture.copy(), features, pipeline.runtime)
 
 
 def picture_of(frame: np.ndarray | EncodedFrame, name: str) -> np.ndarray:
@@ -35,50 +46,103 @@ def picture_of(frame: np.ndarray | EncodedFrame, name: str) -> np.ndarray:
 
 
 class Tracker:
-    """Made by `Engine.track`. It stores no frames or results, so its memory stays constant."""
+    """Made by `Engine.track`. It holds only the frame last given, so its memory stays constant."""
 
     def __init__(
-        self, pipeline: Pipeline, frame: np.ndarray | EncodedFrame, labels: np.ndarray | Sequence[Prompt]
+        self, pipeline: Pipeline, frame: np.ndarray | EncodedFrame, labels: np.ndarray | Iterable[Prompt] | None
     ) -> None:
-        self._pipeline, self._size, self._frame = pipeline, Size(*picture_of(frame, "the frame").shape[:2]), 0
-        prompts = read_prompts(masks_from_labels(labels) if isinstance(labels, np.ndarray) else labels, self._size)
-        self.objects = prompts.objects
-        if not self.objects:
-            raise InputError("the first prompts must mark an object: id 0 is the background")
-        picture, features, _ = self._encoded(frame)
-        with pipeline.computing():
-            annotated = AnnotationInput(
-                picture,
-                features,
-                np.zeros(self._size, np.uint8),
-                [],
-                prompts,
-                prompts.over(None, np.zeros(self._size, np.uint8)),
-            )
-            first_labels, memories = pipeline.segmenter.annotate(annotated)
-            crops = crops_by_id(first_labels)
-            masks = [crops.get(object_id, no_pixels(self._size)) for object_id in self.objects]
-            for object_id, mask in zip(self.objects, masks, strict=True):
-                if memories[object_id] is None:
-                    memories[object_id] = pipeline.memorise(picture, features, mask)
-            conditioning = [{0: ConditioningFrame(memories[object_id], 1)} for object_id in self.objects]
-            self._tracking = pipeline.segmenter.begin(Origin(0, 1, features, masks, conditioning))
-        # Packed, since a host may hold many trackers, and a 4K label map would outweigh all the rest of one.
-        self._first = dict(zip(self.objects, map(AnnotatedMask.of, masks), strict=True))
+        self._pipeline, self._size, self._number = pipeline, Size(*picture_of(frame, "the frame").shape[:2]), 0
+        self._frame: EncodedFrame | None = self._encoded(frame)
+        self._masks: dict[int, StoredMask] = {}
+        self._first = self._masks
+        self._standing: RasterPrompts | None = None
+        self._conditioning: dict[int, dict[int, ConditioningFrame]] = {}
+        # The tracking state's rows. An edit leaves them, so that the next step is the one to wait for the model.
+        self._rows: list[int] = []
+        self._tracking: TrackingState = None
+        if labels is not None:
+            self.annotate(labels)
+
+    @property
+    def objects(self) -> list[int]:
+        return sorted(self._masks)
 
     @property
     def first_labels(self) -> np.ndarray:
         """The first frame's object ids `[height, width]`."""
         return draw_labels(self._first, self._size)
 
+    def annotate(self, prompts: np.ndarray | Prompt | Iterable[Prompt]) -> np.ndarray:
+        """Add or correct objects on the frame last given, by prompts or a label map. Returns its label map."""
+        if (frame := self._frame) is None:
+            raise InputError("the tracker has let go of its frame: step to the next one first")
+        prompts = masks_from_labels(prompts) if isinstance(prompts, np.ndarray) else prompts
+        # The frame as a video of its own.
+        state = SessionState(prompts={0: self._standing} if self._standing else {})
+        for object_id, mask in self._masks.items():
+            state.tracks[object_id] = Track.new(1)
+            state.tracks[object_id].masks = MaskSeries.of([mask])
+        with self._pipeline.computing():
+            state = annotated(state, 0, prompts, self._pipeline, lambda: frame[:2], self._size, 1)
+        for object_id, track in state.tracks.items():
+            if edit := track.conditioning.get(0):
+                self._condition(object_id, ConditioningFrame(edit.memory, self._number))
+            elif track.masks[0] is not self._masks[object_id]:  # Another was drawn over it on this frame.
+                self._condition(object_id, ConditioningFrame(None, self._number))
+        self._standing = state.prompts[0]
+        self._show({i: mask for i, mask in state.masks(0).items() if mask})
+        return draw_labels(self._masks, self._size)
+
+    def remove(self, object_id: int) -> None:
+        """Stop following an object. Its id is free again."""
+        if object_id not in self.objects:
+            raise InputError(f"there is no object {object_id!r}; the objects are {self.objects}")
+        del self._conditioning[object_id]
+        self._standing = self._standing and self._standing.without([object_id])
+        self._show({i: mask for i, mask in self._masks.items() if i != object_id})
+
     def step(self, frame: np.ndarray | EncodedFrame) -> Result:
         """Segment the next frame, RGB uint8 `[height, width, 3]` or encoded. The first call gives frame 1."""
-        features = self._encoded(frame).features
+        encoded, masks = self._encoded(frame), {}
         with self._pipeline.computing():
-            tracking, wait = self._pipeline.step(self._tracking, features)
-            masks = wait()
-        self._tracking, self._frame = tracking, self._frame + 1
-        return Result(self._frame, dict(zip(self.objects, masks, strict=True)), self._size)
+            rows, tracking = self._ready()
+            if rows:
+                tracking, wait = self._pipeline.step(tracking, encoded.features)
+                masks = dict(zip(rows, wait(), strict=True))
+        self._rows, self._tracking, self._standing = rows, tracking, None
+        self._frame, self._number = encoded, self._number + 1
+        self._masks = {i: followed(before, masks[i]) for i, before in self._masks.items()}
+        return Result(self._number, self._masks, self._size)
+
+    def release_frame(self) -> None:
+        """Let go of the frame last given, which only `annotate` needs. It is most of an idle tracker's memory."""
+        with self._pipeline.computing():
+            self._rows, self._tracking = self._ready()
+        self._frame = None
+
+    def _show(self, masks: dict[int, StoredMask]) -> None:
+        self._masks, self._first = masks, self._first if self._number else masks
+
+    def _condition(self, object_id: int, edit: ConditioningFrame) -> None:
+        first, *later = {**self._conditioning.get(object_id, {}), self._number: edit}.items()
+        self._conditioning[object_id] = dict([first, *later[-_LATEST_ANNOTATED:]])
+
+    def _ready(self) -> tuple[list[int], TrackingState]:
+        """The rows and their state, after the edits on the frame last given. The other objects keep their memories."""
+        segmenter, number, frame = self._pipeline.segmenter, self._number, self._frame
+        edited = [i for i, frames in self._conditioning.items() if frame and number in frames]
+        kept = [i for i in self._rows if i in self._masks and i not in edited]
+        if kept == self._rows and not edited:
+            return kept, self._tracking
+        states = [segmenter.narrow(unpacked(self._tracking), [self._rows.index(i) for i in kept])] if kept else []
+        if frame and edited:
+            masks, consulted = [own_pixels(self._masks[i], self._size) for i in edited], []
+            for frames, mask in zip((self._conditioning[i] for i in edited), masks, strict=True):
+                if frames[number].memory is None:
+                    frames[number] = frames[number]._replace(memory=self._pipeline.memorise(*frame[:2], mask))
+                consulted.append({t: frames[t] for t in segmenter.consults(list(frames), number, 1)})
+            states.append(segmenter.begin(Origin(number, 1, frame.features, masks, consulted)))
+        return kept + edited, segmenter.join(states) if len(states) > 1 else next(iter(states), None)
 
     def _encoded(self, frame: np.ndarray | EncodedFrame) -> EncodedFrame:
         picture = check_size(picture_of(frame, "the frame"), self._size, "the frame")

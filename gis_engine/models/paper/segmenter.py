@@ -146,6 +146,11 @@ class PaperSegmenter:
         route = route._replace(conditioning=[route.conditioning[row] for row in rows])
         return self._routed(route, carried.neighbor, carried.probability[self._upload(np.array(rows))])
 
+    def join(self, states: Sequence[tuple[PaperRoute, Carried]]) -> Routed:
+        (route, carried), conditioning = states[0], [frames for each, _ in states for frames in each.conditioning]
+        probability = torch.cat([each.probability for _, each in states])
+        return self._routed(route._replace(conditioning=conditioning), carried.neighbor, probability)
+
     def _routed(self, route: PaperRoute, neighbor: Grids, probability: Tensor) -> Routed:
         return Routed(route._replace(assembled=route.choice()), Carried(self.assemble(route), neighbor, probability))
 

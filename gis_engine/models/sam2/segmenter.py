@@ -85,7 +85,7 @@ class Sam2Segmenter:
                 frames, origin.frame, origin.direction, self._settings.memory, self._runtime
             )
             banks.append(MemoryBank(consulted, start.recent))
-        return tree_map(lambda *rows: torch.cat(rows), *banks)
+        return self.join(banks)
 
     def step(self, state: MemoryBank, features: Features) -> Prediction:
         step = self._stages("step")
@@ -104,3 +104,6 @@ class Sam2Segmenter:
     def narrow(self, state: MemoryBank, rows: Sequence[int]) -> MemoryBank:
         index = self._runtime.upload(np.array(rows))
         return tree_map(lambda tensor: tensor[index], state)
+
+    def join(self, states: Sequence[MemoryBank]) -> MemoryBank:
+        return tree_map(lambda *rows: torch.cat(rows), *states)
