@@ -83,5 +83,6 @@ def test_trackers_share_an_encoded_frame_of_their_own_engine():
 def test_a_tracking_state_is_small_at_any_picture_size(engine, clip):
     picture = clip.frames[0].repeat(8, 0).repeat(8, 1)
     tracker = engine.track(picture, [Box(1, (200, 200, 1200, 700))])
+    tracker.release_frame()
     held = tree_leaves({name: value for name, value in vars(tracker).items() if name != "_pipeline"})
     assert len(pickle.dumps(held)) < 3 << 20

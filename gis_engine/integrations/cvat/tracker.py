@@ -49,13 +49,17 @@ class TrackerFunction:
 
     def init_tracking_state(self, context: object, frame: EncodedFrame, shape: cvat.TrackableShape) -> Tracker:
         prompt = _SHAPE_TYPES[shape.type].read(shape.points, Size(*frame.picture.shape[:2]))
-        return self._engine.track(frame, [prompt])
+        tracker = self._engine.track(frame, [prompt])
+        # The agent keeps many idle trackers, and never corrects one.
+        tracker.release_frame()
+        return tracker
 
     def track(
         self, context: cvat.TrackingFunctionShapeContext, frame: EncodedFrame, state: Tracker
     ) -> cvat.TrackableShape | None:
         """None while the object is out of sight."""
         kind, found = context.original_shape_type, next(shapes_in(state.step(frame).labels), None)
+        state.release_frame()
         return found and cvat.TrackableShape(type=kind, points=_SHAPE_TYPES[kind].write(found))
 
 
