@@ -84,7 +84,7 @@ class SessionState:
             self.tracks[object_id].annotate(frame, mask, annotation.memories[object_id])
         if covered := annotation.memories.keys() - edited:
             self._draw_over(frame, edited, covered, given.labels, np.isin(labels, edited))
-        if given.standing.inside(0).size or 0 in given.standing.brushed or 0 in given.prompts.masks:
+        if _erases(given.prompts):
             # An object that was hidden under an erased one would show, where the user has said that nothing is.
             while (wrong := (shown := draw_labels(self.masks(frame), size))[_erased(given, shown)]).size:
                 object_id = int(wrong[0])
@@ -108,11 +108,15 @@ class SessionState:
                 self.prompts[frame] = standing.without([object_id])
 
 
+def _erases(prompts: RasterPrompts) -> bool:
+    return 0 in {*prompts.strokes, *prompts.brushed, *prompts.masks}
+
+
 def _edited_objects(given: AnnotationInput, annotation: Annotation) -> list[int]:
     """Those that a prompt names, and those that a prompt for the background has taken pixels from."""
     prompts = given.prompts
     named = {*prompts.objects, *prompts.negatives}
-    if 0 in {*prompts.strokes, *prompts.brushed, *prompts.masks}:
+    if _erases(prompts):
         named.update(np.unique(given.labels[(annotation.labels == 0) & (given.labels > 0)]).tolist())
     return sorted(named & annotation.memories.keys())
 

@@ -1,5 +1,6 @@
 """Objects that stay themselves: independence, theft, suggestions, corrections that carry, undo and redo."""
 
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -9,7 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gis_engine import Absent, Brush, Click, Mask, Scribble
+from gis_engine.masks.drawing import draw_labels
+from gis_engine.masks.stored import PredictedMask
+from gis_engine.masks.views import Plane
 from gis_engine.models.base import Prediction, Reliability
+from gis_engine.prompts import Size
 from tests.toy_model import SIDE, all_labels, row, toy_engine, toy_frames, toy_resume, toy_session
 
 
@@ -128,6 +133,26 @@ def test_erasing_an_object_does_not_uncover_one_that_it_hid():
     session.annotate(0, [row(1, 2), row(2, 7)])
     finish(session)
     assert not session.annotate(30, Scribble(0, [(0, 7), (SIDE - 1, 7)])).any()
+
+
+def test_an_earlier_erasure_does_not_make_one_objects_edit_fix_another():
+    session, _ = toy_session(6)
+    session.annotate(3, [row(2, 7), Click(0, (5, 2))])
+    session.annotate(0, row(1, 2))
+    finish(session)
+    session.annotate(3, row(2, 8))
+    assert session.annotated == {1: [0], 2: [3]}
+
+
+@pytest.mark.parametrize(("rows", "share"), [(slice(2, 7), 0), (slice(2, 3), 1)])
+def test_a_newcomer_within_another_shows_only_if_it_is_small(rows, share):
+    whole, part = np.full((2, SIDE, SIDE), -9.0)
+    whole[:], part[rows] = 3, 9
+    masks = {
+        i: replace(PredictedMask.of(logits, Plane((SIDE, SIDE)), 0.9), arrivals=arrivals)
+        for i, logits, arrivals in [(1, whole, 0), (2, part, 0.5)]
+    }
+    assert (draw_labels(masks, Size(SIDE, SIDE))[rows] == 2).mean() == share
 
 
 def test_a_loss_and_a_return_rank_first_and_name_their_object():
