@@ -10,7 +10,7 @@ from gis_engine.prompts import Size
 from gis_engine.session.series import MaskSeries
 from gis_engine.session.troubles import Troubles
 
-Reason = Literal["doubt", "loss", "return", "jump", "drop", "cut", "overlap", "pending"]
+Reason = Literal["doubt", "overlap", "loss", "return", "jump", "cut", "drop", "pending"]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 # A suggestion's rank is its gain, from 0 to 1, plus one of these.
 _TROUBLE, _PENDING = 1, 3
@@ -20,6 +20,8 @@ _FARTHEST_REACH = 150
 _AWAY_WEIGHT = 0.1
 # The same on a frame that the user has looked at, to annotate another object.
 _SEEN_WEIGHT = 0.5
+# The least doubt that a return, a jump or a cut is taken to have.
+_ASTRAY = 0.5
 # Finding two ids on one thing takes reading masks, so only about this many are read.
 _MASKS_READ = 256
 
@@ -72,22 +74,29 @@ def _ranks(masks: MaskSeries, overlaps: np.ndarray, seen: np.ndarray) -> tuple[n
     gain[seen] *= _SEEN_WEIGHT
 
     # On an annotated frame, or beside one of this object's, the user has seen the trouble and let it be.
-    kinds = [troubles.losses, troubles.returns, troubles.jumps, troubles.drops, troubles.cuts, overlaps]
+    kinds = [overlaps > 0, troubles.losses, troubles.returns, troubles.jumps, troubles.cuts, troubles.drops]
     reasons = np.select(kinds, range(1, len(kinds) + 1)) * ((distance > 1) & ~seen)
-    # A loss that the model is sure of follows from an `Absent`.
+    # A loss that the model is sure of is an exit, or follows from an `Absent`.
     reasons[troubles.losses & (doubt < 0.5)] = 0
-    severity = np.where(troubles.losses, doubt / 2, np.maximum(doubt, 0.5))
+    # A mask on the wrong thing may well have a high score. A missing one always has a low score, right or wrong.
+    astray = np.where(troubles.returns | troubles.jumps | troubles.cuts, _ASTRAY, 0)
+    severity = np.maximum.reduce([np.where(troubles.losses, doubt / 2, doubt), astray, np.sqrt(overlaps)])
     ranks = np.where(reasons > 0, _TROUBLE + severity * np.sqrt((after - before) / (stops[-1] - stops[0])), gain)
     return np.where(pending, _PENDING, ranks), np.where(pending, REASONS.index("pending"), reasons)
 
 
 def _overlaps(objects: Mapping[int, MaskSeries], length: int, size: Size) -> dict[int, np.ndarray]:
-    """For each object, bool `[T]`: of the frames that are read, those on which it begins to be hidden by another."""
-    found, hidden = {object_id: np.zeros(length, bool) for object_id in objects}, set[int]()
+    """For each object `[T]`: the share of the video that each stretch takes in which another object hides it.
+
+    That stands at the stretch's middle, since where it begins the two things are often too close to tell apart.
+    """
+    found = {object_id: np.zeros(length) for object_id in objects}
     if len(objects) > 1:
-        for frame in np.linspace(0, length - 1, min(length, _MASKS_READ // len(objects))).astype(int).tolist():
-            losers = {x.loser for x in defeats({i: masks[frame] for i, masks in objects.items()}, size) if x.whole}
-            for object_id in losers - hidden:
-                found[object_id][frame] = True
-            hidden = losers
+        frames = np.linspace(0, length - 1, min(length, _MASKS_READ // len(objects))).astype(int).tolist()
+        settled = (defeats({i: masks[t] for i, masks in objects.items()}, size) for t in frames)
+        hidden = [{defeat.loser for defeat in each if defeat.whole} for each in settled]
+        for object_id in set().union(*hidden):
+            edges = np.flatnonzero(np.diff([0, *(object_id in each for each in hidden), 0]))
+            for start, stop in edges.reshape(-1, 2).tolist():
+                found[object_id][frames[(start + stop) // 2]] = (stop - start) / len(frames)
     return found

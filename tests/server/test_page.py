@@ -78,7 +78,7 @@ def test_upload_draw_propagate_correct_and_download(page, client):
     expect(page.locator("#rounds")).to_have_text("1 round")
     expect(page.locator("#suggestions button")).to_have_count(4)
 
-    expect(page.locator("#suggestions small").first).to_have_text("Object 1 falters")
+    expect(page.locator("#suggestions small").first).to_have_text("Object 1 meets a cut")
 
     # The toy model's lowest scores are on the multiples of 11.
     page.locator("#suggestions button").first.click()

@@ -100,6 +100,7 @@ def test_an_object_that_was_away_does_not_take_another(thief, owner, tmp_path):
     results = list(session.propagate())
     assert (session.logits(30, thief)[7] > 0).all()
     assert (rows_of(session, thief), rows_of(session, owner)) == ([2] * 10 + [-1] * 30, [7] * 40)
+    assert session.suggestions(2) == [(30, thief, "overlap"), (20, thief, "return")]
     np.testing.assert_array_equal([result.labels for result in results], all_labels(session)[1:])
     session.save(tmp_path / "work.gis")
     resumed = toy_resume(tmp_path / "work.gis", toy_frames(40))
