@@ -79,7 +79,7 @@ class TransformersBaseline:
 
     def time(self, workload: Workload) -> Timing:
         """The prompts must be masks. The later round goes back from the last frame, over features that it has kept."""
-        with closing(workload._replace(frames=3).open()) as video:
+        with closing(workload._replace(frames=2).open()) as video:
             masks = {i: mask.full() for i, mask in read_prompts(workload.prompts, video.size).masks.items()}
             list(self.track(video, masks))
         start = time.perf_counter()

@@ -115,10 +115,13 @@ class Tracker:
         return Result(self._number, self._masks, self._size)
 
     def release_frame(self) -> None:
-        """Let go of the frame last given, which only `annotate` needs. It is most of an idle tracker's memory."""
+        """Let go of what only `annotate` needs, which is most of an idle tracker's memory.
+
+        That is the frame last given, and the earlier annotated frames that a later correction would have consulted.
+        """
         with self._pipeline.computing():
             self._rows, self._tracking = self._ready()
-        self._frame = None
+        self._frame, self._conditioning = None, {object_id: {} for object_id in self._conditioning}
 
     def _show(self, masks: dict[int, StoredMask]) -> None:
         self._masks, self._first = masks, self._first if self._number else masks

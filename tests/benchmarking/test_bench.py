@@ -97,7 +97,7 @@ def test_the_baselines_logits_become_the_callers_ids(clip, monkeypatch):
     """Its network, which takes seconds a frame, is replaced by one that repeats the masks that it was given."""
     transformers = pytest.importorskip("transformers")
 
-    def repeat(model, session, start_frame_idx):
+    def repeat(model, session, start_frame_idx, reverse):
         masks = torch.cat([inputs[0] for inputs in session.mask_inputs_per_obj.values()]).float()
         return [SimpleNamespace(pred_masks=torch.nn.functional.avg_pool2d(masks, 4) - 0.5)] * session.num_frames
 
