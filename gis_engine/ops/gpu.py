@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 TILE = 8  # a block of threads owns TILE x TILE tokens
+_SETUP = 0.08  # what a part costs before its first key and after its last, as a share of all the work
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,14 @@ def card_of(device: torch.device) -> Card:
 
 def count_blocks(size: int, block: int) -> int:
     return -(-size // block)
+
+
+def count_splits(blocks: int, room: int, most: int) -> int:
+    """Into how many parts, up to `most`, to cut each block's work, on a GPU that runs `room` blocks at a time.
+
+    The last wave of blocks takes as long as a full one, so more parts than fit at once can end sooner than fewer.
+    """
+    return min(range(1, max(most, 1) + 1), key=lambda parts: count_blocks(blocks * parts, room) * (1 / parts + _SETUP))
 
 
 def count_tiles(grid: Tensor) -> int:

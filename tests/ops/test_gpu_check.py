@@ -9,8 +9,11 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file, save_file
 
 from benchmarks.gpu_check import Step, run
+from benchmarks.kit import quantised, unpack
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the command is for Linux")
@@ -50,6 +53,19 @@ def test_every_step_runs_at_small_sizes_without_av(tmp_path):
     assert "portable  works" in log
     for suite in ("headline", "ops", "paper"):
         assert json.loads((tmp_path / f"out/{suite}.json").read_text())["benchmarks"]
+
+
+def test_packed_weights_come_back_within_half_a_step(tmp_path):
+    tensors = {"large": torch.randn(200, 150) * torch.arange(200)[:, None], "small": torch.randn(7, 3)}
+    (tmp_path / "kit/weights").mkdir(parents=True)
+    save_file(packed := quantised(tensors), tmp_path / "kit/int8.safetensors")
+    found = load_file(Path(unpack(tmp_path / "kit", tmp_path)["GIS_BENCH_WEIGHTS"], "model.safetensors"))
+    assert (
+        packed["large"].dtype == torch.int8
+        and found.keys() == tensors.keys()
+        and found["small"].equal(tensors["small"])
+    )
+    assert ((found["large"] - tensors["large"]).abs() <= tensors["large"].abs().amax(1, keepdim=True) / 253).all()
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ class LaunchPlan:
             self.extra_bias = bias.float().contiguous()
             room = gpu.card_of(query.device).multiprocessors * blocks_per_multiprocessor
             keys = self.extras + min((gpu.TILE + window - 1) ** 2, tokens)
-            self.splits = max(1, min(room // gpu.count_tiles(query), keys // FEWEST_KEYS_IN_SPLIT, MOST_SPLITS))
+            self.splits = gpu.count_splits(gpu.count_tiles(query), room, min(keys // FEWEST_KEYS_IN_SPLIT, MOST_SPLITS))
             self.partials = query.new_empty((batch, self.splits, tokens, self.depth), dtype=torch.float32)
         if self.extras or self.normalize_keys:
             self.log_totals = query.new_empty((batch, self.splits, tokens), dtype=torch.float32)

@@ -55,7 +55,7 @@ def _run(
 
 
 def count_splits(like: Tensor, programs: int, keys: int) -> int:
-    return max(1, min(gpu.card_of(like.device).multiprocessors // programs, keys // _FEWEST_KEYS_IN_SPLIT))
+    return gpu.count_splits(programs, gpu.card_of(like.device).multiprocessors, keys // _FEWEST_KEYS_IN_SPLIT)
 
 
 def attention_tile(like: Tensor, queries: int, keys: int, width: int) -> dict[str, Any]:
