@@ -65,16 +65,22 @@ class PredictedMask:
     score: float
     reliability: np.ndarray | None  # fp16, on a coarser grid over the same view
     arrivals: float | None = None  # see `identity.followed`; None for a mask with no known past
+    settled: bool = False  # its model has weighed the objects against each other, so that no dispute is left
 
     @classmethod
     def of(
-        cls, logits: np.ndarray, plane: Plane, score: float = 1, reliability: np.ndarray | None = None
+        cls,
+        logits: np.ndarray,
+        plane: Plane,
+        score: float = 1,
+        reliability: np.ndarray | None = None,
+        settled: bool = False,
     ) -> "PredictedMask":
         """logits: fp32, of the plane's shape."""
         region = crop_box(logits > _KEPT_ABOVE, margin=1)
         levels = np.rint(logits[region] * LEVELS_PER_LOGIT).clip(BACKGROUND_LOGIT * LEVELS_PER_LOGIT, 32767)
         compact = None if reliability is None else reliability.astype(np.float16)
-        return cls(plane, region, Packed.of(levels.astype(np.int16)), float(score), compact)
+        return cls(plane, region, Packed.of(levels.astype(np.int16)), float(score), compact, settled=settled)
 
     @property
     def nbytes(self) -> int:

@@ -62,6 +62,8 @@ class ModelSpec:
     state_version: int
     int8_by_default: bool
     export: ExportSpec
+    # Whether a step weighs its objects against each other. Otherwise their disputes are settled as labels are drawn.
+    objects_compete: bool = False
 
     def settings(self, quality: str | Settings) -> Settings:
         """A named quality's settings. Settings given in its place pass through."""

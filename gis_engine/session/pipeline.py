@@ -63,8 +63,11 @@ class Pipeline(NamedTuple):
         else:
             state, results = self._advance(state, features, *map(runtime.upload, arrays))
             wait = runtime.download(*results)
-        plane = self.segmenter.plane
-        return state, lambda: [PredictedMask.of(own, plane, *rest) for own, *rest in zip(*wait(), strict=True)]
+        plane, settled = self.segmenter.plane, self.model.spec.objects_compete
+        return state, lambda: [
+            PredictedMask.of(own, plane, score, reliability, settled)
+            for own, score, reliability in zip(*wait(), strict=True)
+        ]
 
     def _advance(
         self, state: TrackingState, features: Features, *last_round: Tensor

@@ -76,6 +76,7 @@ PAPER = ModelSpec(
     state_version=1,
     # The authors' checkpoint has never been tried in int8.
     int8_by_default=False,
+    objects_compete=True,
     export=ExportSpec(
         preprocessing={
             "image": "RGB uint8 [height, width, 3]; the graph normalises it",
