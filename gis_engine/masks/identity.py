@@ -42,6 +42,8 @@ def followed(before: StoredMask | None, mask: PredictedMask) -> PredictedMask:
     That is 1 or more on a frame where the object has come back or jumped, and then fades. Of two objects that go on
     together, the later arrival so has the higher number.
     """
+    if mask.settled:
+        return mask
     now, faded = pixels_on(mask, mask.plane), 0.0
     if isinstance(before, PredictedMask):
         last, faded = pixels_on(before, mask.plane), _FADING * (before.arrivals or 0)
@@ -53,7 +55,7 @@ def followed(before: StoredMask | None, mask: PredictedMask) -> PredictedMask:
 
 def defeats(masks: Mapping[int, StoredMask | None], size: tuple[int, ...]) -> Iterator[Defeat]:
     """The disputes on a frame of `size`, settled. Of two objects with equal claims, the first in `masks` wins."""
-    # Work saved before there were arrivals is drawn as it was then.
+    # Masks that their model has settled have no arrivals, and nor have those of work saved in versions 1 and 2.
     claims = {i: x for i, x in masks.items() if isinstance(x, AnnotatedMask) or (x and x.arrivals is not None)}
     plane = next((x.plane for x in claims.values() if isinstance(x, PredictedMask)), None)
     if plane is None or len(claims) < 2:

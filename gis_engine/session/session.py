@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from copy import copy
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -13,11 +14,10 @@ from gis_engine.errors import DeviceMemoryError, GisError, InputError, Unreadabl
 from gis_engine.io.export import stamp
 from gis_engine.io.paths import expand_home
 from gis_engine.io.video import Video, VideoLike, check_frame, open_video
-from gis_engine.models.base import AnnotationInput
-from gis_engine.prompts import MAX_OBJECTS, Prompt, Size
-from gis_engine.raster_prompts import read_prompts
+from gis_engine.prompts import Prompt, Size
 from gis_engine.session.archive import Archive
 from gis_engine.session.cache import FeatureCache
+from gis_engine.session.editing import annotated
 from gis_engine.session.history import History
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.result import Result
@@ -97,20 +97,10 @@ class Session(SessionView):
 
     def annotate(self, frame: int, prompts: Prompt | Iterable[Prompt]) -> np.ndarray:
         """Add or correct objects on a frame, and return its label map. `propagate` spreads the change."""
-        frame, raster = check_frame(self.video, frame), read_prompts(prompts, self.size)
-        if not (objects := {*self._state.tracks, *raster.objects}):
-            raise InputError("the first prompts must mark an object: id 0 is the background")
-        if unknown := raster.negatives.keys() - objects:
-            raise InputError(f"there is no object {min(unknown)} for a negative prompt to correct: mark it first")
-        if len(objects) > MAX_OBJECTS:
-            raise InputError(f"that makes {len(objects)} objects; the limit is {MAX_OBJECTS}")
-        known = [object_id for object_id, mask in self._state.masks(frame).items() if mask is not None]
-        standing = raster.over(self._state.prompts.get(frame), labels := self.labels(frame))
+        frame = check_frame(self.video, frame)
+        look = partial(self._cache.with_picture, frame)
         with self._computing():
-            annotated = AnnotationInput(*self._cache.with_picture(frame), labels, known, raster, standing)
-            annotation = self._pipeline.segmenter.annotate(annotated)
-        state = self._state.copy()
-        state.record(frame, annotated, annotation, len(self))
+            state = annotated(self._state, frame, prompts, self._pipeline, look, self.size, len(self))
         self._edit(state)
         return self.labels(frame)
 

@@ -65,7 +65,9 @@ class Track:
     def annotate(self, frame: int, mask: Crop, memory: FrameMemory) -> None:
         """Fix a frame and begin a round from it. Where it meets an unfinished round, the nearer one wins."""
         old = self.masks.prediction(frame)
-        if frame not in self.suspects and old and iou(pixels_on(old, Plane(mask.size)), mask) < _FAULT_IOU:
+        # A model that settles its own masks has no arrivals, and blends as published.
+        traced = old and old.arrivals is not None and frame not in self.suspects
+        if old and traced and iou(pixels_on(old, Plane(mask.size)), mask) < _FAULT_IOU:
             self.suspects = {**self.suspects, frame: self._breaks_round(frame)}
         self.store(frame, AnnotatedMask.of(mask))
         turn = 1 + max((each.turn for each in self.conditioning.values()), default=0)
