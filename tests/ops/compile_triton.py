@@ -88,7 +88,9 @@ def fused_launches():
         trace_rounds(trace, spec, checkpoint, Size(480, 854), 1)
     if os.environ.get("GIS_TEST_ALL_TILES"):
         return trace.triton_launches
-    by_size = sorted(trace.triton_launches, key=lambda each: math.prod(n or 1 for n in each.options.values()))
+    by_size = sorted(
+        trace.triton_launches, key=lambda each: math.prod(n or 1 for name, n in each.options.items() if name != "HEADS")
+    )
     return {each.kernel: each for each in by_size}.values()
 
 

@@ -61,11 +61,11 @@ def count_splits(like: Tensor, programs: int, keys: int) -> int:
 def attention_tile(like: Tensor, queries: int, keys: int, width: int) -> dict[str, Any]:
     # Only Hopper's tensor cores read from shared memory, which leaves registers for more keys of a wide head.
     hopper, padded = gpu.card_of(like.device).capability[0] == 9, block(width)
-    height = min(block(queries), 64 if hopper or padded <= 128 else 32)
-    most = 128 if height == 16 and padded <= 32 else 64 if hopper or padded <= 64 else 4096 // padded
+    height = min(block(queries), 64 if padded <= 128 else 128 if hopper else 32)
+    most = 128 if height == 16 and padded <= 32 else min((8192 if hopper else 4096) // padded, 64)
     step = min(block(keys), most)
     stages = stages_that_fit(like, 2 * step * padded, height * padded, 1 if keys <= step else 2 if padded == 128 else 3)
-    warps = 1 if height == step == 16 and width <= 128 else 4
+    warps = 1 if height == step == 16 and width <= 128 else 8 if height == 128 else 4
     return {"QUERIES": height, "KEYS": step, "num_warps": warps, "num_stages": stages}
 
 
