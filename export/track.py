@@ -35,7 +35,7 @@ def resize(picture: np.ndarray, height: int, width: int) -> np.ndarray:
 class Tracker:
     def __init__(self, folder: Path, provider: str, frame: np.ndarray, labels: np.ndarray) -> None:
         manifest = json.loads((folder / "manifest.json").read_text())
-        if (manifest["version"], manifest["model"].split("-")[0]) != (2, "sam2"):
+        if (manifest["version"], manifest["model"].split("-")[0]) != (3, "sam2"):
             raise SystemExit("expected an export of SAM 2.1, in format version 2")
         self.ids = np.union1d(labels, [0]).astype(np.uint8)
         if not 1 <= len(self.ids) - 1 <= (most := manifest["limits"]["objects"][-1]) or labels.shape != frame.shape[:2]:

@@ -18,7 +18,7 @@ from gis_engine.tensor_trees import Outline
 FILE_NAME = "manifest.json"
 FORMAT = "gis-engine export"
 # Raise it when this format changes, or what any stage's tensors mean.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 EXPORT_AGAIN = "export again with `gis-engine export`"
 
 
