@@ -36,7 +36,7 @@ class Tracker:
     def __init__(self, folder: Path, provider: str, frame: np.ndarray, labels: np.ndarray) -> None:
         manifest = json.loads((folder / "manifest.json").read_text())
         if (manifest["version"], manifest["model"].split("-")[0]) != (3, "sam2"):
-            raise SystemExit("expected an export of SAM 2.1, in format version 2")
+            raise SystemExit("expected an export of SAM 2.1, in format version 3")
         self.ids = np.union1d(labels, [0]).astype(np.uint8)
         if not 1 <= len(self.ids) - 1 <= (most := manifest["limits"]["objects"][-1]) or labels.shape != frame.shape[:2]:
             raise SystemExit(f"the mask must be indexed, have the clip's size, and hold 1 to {most} objects")

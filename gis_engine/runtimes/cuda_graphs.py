@@ -68,10 +68,10 @@ class Graphs:
     def turn(self) -> Iterator[None]:
         """The lock orders the callers' threads, and the wait orders their streams."""
         with self.lock, torch.cuda.device(self.device):
-            if (caller := torch.cuda.current_stream(self.device)) != self._last_caller:
-                if self._last_caller is not None:
-                    caller.wait_stream(self._last_caller)
-                self._last_caller = caller
+            caller = torch.cuda.current_stream(self.device)
+            if self._last_caller is not None and caller != self._last_caller:
+                caller.wait_stream(self._last_caller)
+            self._last_caller = caller
             yield
 
     def find(self, key: Hashable, name: str, make: Callable[[], T]) -> T | None:
@@ -94,7 +94,9 @@ class Graphs:
         self._graphs.append(graph := torch.cuda.CUDAGraph())
         try:
             with _CAPTURING, _collector_held(), self._on_own_streams():
-                graph.capture_begin(self._pool, capture_error_mode="thread_local")
+                # It makes tensors for torch's random state, which the host's own graphs must be able to change.
+                with torch.inference_mode(False):
+                    graph.capture_begin(self._pool, capture_error_mode="thread_local")
                 try:
                     outputs = function()
                 finally:

@@ -109,7 +109,7 @@ class FrameGraph:
             fixed = self._fixed(tensors)
         copy_each(self._inputs, inputs)
         if arrays:
-            pinned = torch.empty(self._uploads.nbytes, dtype=torch.uint8, pin_memory=True)
+            pinned = cuda_transfers.pinned_empty([self._uploads.nbytes], torch.uint8)
             for place, array in zip(
                 self._uploads.arrays(pinned.numpy(), [x.dtype for x in arrays]), arrays, strict=True
             ):
