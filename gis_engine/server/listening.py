@@ -1,5 +1,6 @@
 """The socket, and uvicorn on it."""
 
+import asyncio
 import socket
 
 import uvicorn
@@ -8,10 +9,12 @@ from fastapi import FastAPI
 from gis_engine.errors import InputError
 from gis_engine.server.access import Access, is_loopback
 
+_SECONDS_TO_FINISH = 1
+
 
 def listen(host: str, port: int, access: Access) -> socket.socket:
     if access.token is None and not is_loopback(host):
-        raise InputError(f"other machines can reach {host}, so it needs a token: set GIS_TOKEN to a long random secret")
+        raise InputError(f"other machines can reach {host}, so it needs a token: leave out --no-token")
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -27,6 +30,17 @@ def address(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
 
+class _Server(uvicorn.Server):
+    """uvicorn would wait for long requests, or cancel them with a traceback. Here they end as if their clients left."""
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(_SECONDS_TO_FINISH, self._hang_up)
+        await super().shutdown(sockets)
+
+    def _hang_up(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+
+
 def http_server(app: FastAPI) -> uvicorn.Server:
-    # On a signal, rounds get a moment to end; then they are stopped and saved.
-    return uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=1))
+    return _Server(uvicorn.Config(app, log_level="warning", ws="none"))

@@ -9,11 +9,14 @@ import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import av
 import httpx
 import numpy as np
 
+import gis_engine.engine
+from gis_engine.cli import main
 from gis_engine.server.access import Access
 from gis_engine.server.app import create_app
 from gis_engine.server.limits import Limits
@@ -111,19 +114,22 @@ def serving(folder, engine=None, access=None, local=None, **limits):
 
 
 @contextmanager
-def server_process(*arguments):
-    """Runs a module; gives the process, a client, and the video that its link names."""
+def server_process(*arguments, **options):
+    """Runs a module; gives the process, a client with its link's token, and the video that the link names."""
     command = [sys.executable, "-m", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parents[2]) as server:
+    folder = Path(__file__).parents[2]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder, **options) as server:
         try:
-            link = next(filter(None, (re.search(r"(http://[^#\s]+)(#video=)?(\w*)", text) for text in server.stdout)))
-            with Client(link[1]) as client:
-                yield server, client, f"/api/videos/{link[3]}"
+            link = next(filter(None, (re.search(r"(http://[^#\s]+)#?(\S*)", text) for text in server.stdout)))
+            server.link, named = link[0], dict(parse_qsl(link[2]))
+            headers = {"Authorization": f"Bearer {named['token']}"} if "token" in named else {}
+            with Client(link[1], headers=headers) as client:
+                yield server, client, f"/api/videos/{named.get('video')}"
         finally:
             server.kill()
 
 
 if __name__ == "__main__":
-    listener = listen("127.0.0.1", 0, Access())
-    print(address(listener), flush=True)
-    http_server(create_app(Store(Path(sys.argv[1])), lambda: ToyEngine(pause=0.005))).run([listener])
+    # The command itself, with the toy model.
+    gis_engine.engine.Engine = lambda *_, **__: ToyEngine(pause=0.005)
+    main(["serve", "--port", "0", "--data", *sys.argv[1:]])

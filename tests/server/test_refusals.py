@@ -203,7 +203,9 @@ def test_an_embedded_app_with_no_token_refuses_other_machines(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--host", "0.0.0.0"], "needs a token"),
+        (["--host", "0.0.0.0", "--no-token"], "needs a token"),
+        (["--token", TOKEN, "--no-token"], "contradicts"),
+        (["--print-token"], "no server with a token"),
         (["--token", "short"], "16 or more"),
         (["--allow-origin", "*"], "an origin is"),
         (["missing.mp4"], "no such video"),
