@@ -6,13 +6,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from gis_engine import Box, Click, Mask
 from gis_engine.errors import InputError
-from gis_engine.io.images import check_limit
-from gis_engine.io.outlines import outlines
-from gis_engine.io.shapes import Shape, runs
-from gis_engine.prompts import MAX_STROKE_POINTS, Box, Click, Mask, Size
-
-OBJECT = 1  # CVAT asks about one object at a time
+from gis_engine.hosting import MAX_STROKE_POINTS, Shape, Size, check_limit, outlines, runs
+from gis_engine.integrations.clicks import OBJECT
 
 _FRACTION_BITS = 4
 _POLYGON_TOLERANCE = 1.0  # pixels

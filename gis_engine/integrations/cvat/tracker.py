@@ -8,17 +8,16 @@ import numpy as np
 from cvat_sdk.masks import decode_mask
 from PIL import Image
 
-from gis_engine import EncodedFrame, Engine, Tracker
+from gis_engine import EncodedFrame, Engine, Mask, Tracker
+from gis_engine.hosting import Prompt, Shape, Size, shapes_in
+from gis_engine.integrations.clicks import OBJECT
 from gis_engine.integrations.cvat.conversions import (
-    OBJECT,
     box_prompt,
     mask_points,
     polygon_points,
     polygon_prompt,
     rgb,
 )
-from gis_engine.io.shapes import Shape, shapes_in
-from gis_engine.prompts import Mask, Prompt, Size
 
 
 class _ShapeType(NamedTuple):

@@ -7,8 +7,7 @@ from itertools import count
 import numpy as np
 
 from gis_engine import Mask, Session
-from gis_engine.masks.identity import shared_area
-from gis_engine.masks.views import Crop
+from gis_engine.hosting import Crop, shared_area
 
 # Below this share of the smaller mask, an overlap is a rough edge, and not worth encoding the video again.
 _OVERLAP = 0.1

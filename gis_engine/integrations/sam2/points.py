@@ -8,7 +8,7 @@ import torch
 
 from gis_engine import Box, Click, Mask, Tracker
 from gis_engine.errors import InputError
-from gis_engine.masks.views import Crop
+from gis_engine.hosting import Crop
 
 Point = Box | Click
 _ALONE = 1

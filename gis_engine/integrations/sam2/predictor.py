@@ -12,10 +12,9 @@ from torch import Tensor
 
 from gis_engine import Engine
 from gis_engine.errors import InputError
+from gis_engine.hosting import Crop, VideoLike, check_frame
 from gis_engine.integrations.sam2.layers import Layers
 from gis_engine.integrations.sam2.points import Outliner, as_array, read_points
-from gis_engine.io.video import VideoLike, check_frame
-from gis_engine.masks.views import Crop
 
 State = dict[str, Any]
 # The frame, the objects' ids, and their logits `[N, 1, height, width]`.

@@ -1,0 +1,1 @@
+"""The protocol of X-AnyLabeling's remote server."""
