@@ -104,11 +104,20 @@ class Export:
         self.files = [self._folder / name for name in self._files(self._labels)]
         check_destination(self.path, self.files, self._inputs, overwrite, ours)
 
-    def write(self, labels_of: Callable[[int], np.ndarray], frames: Sequence[int] | None = None) -> list[Path]:
+    def write(
+        self,
+        labels_of: Callable[[int], np.ndarray],
+        frames: Sequence[int] | None = None,
+        on_progress: Callable[[float], object] | None = None,
+    ) -> list[Path]:
         """`labels_of` gives a frame's label map at the displayed size. Returns the files that were written."""
         labels = replace(self._labels, labels_of=labels_of, frames=self._labels.frames if frames is None else frames)
         if not labels.frames:
             raise InputError("no frame is finished for all the objects: there is nothing to write")
+        if on_progress:
+            has_pictures = self._suffix in ("", ".zip") and self._format.has_pictures(labels)
+            parts = len(labels.frames) * (1 + has_pictures)
+            labels = replace(labels, on_part=partial(_count_part, set(), parts, on_progress))
         writers = self._files(labels)
         files = [self._folder / name for name in writers]
         # An older file of a frame that is left out would pass for part of this export.
@@ -176,6 +185,12 @@ def _kept(classes: Mapping[int, str], options: Options) -> dict[int, str]:
     kept = {i: name for i, name in sorted(classes.items()) if not options.objects or i in options.objects}
     check_categories(kept.values(), options.categories)
     return kept
+
+
+def _count_part(begun: set[object], parts: int, on_progress: Callable[[float], object], part: object) -> None:
+    """A format may come to a frame more than once."""
+    begun.add(part)
+    on_progress(len(begun) / parts)
 
 
 def _write_zip(files: Files, path: Path) -> None:

@@ -1,6 +1,6 @@
 """From prompts to the state that follows them: what a session and a tracker have in common."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from gis_engine.masks.drawing import draw_labels
 from gis_engine.models.base import AnnotationInput, Features
 from gis_engine.prompts import MAX_OBJECTS, Prompt, Size
 from gis_engine.raster_prompts import read_prompts
+from gis_engine.session.locking import Lock
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.state import SessionState
 
@@ -21,6 +22,7 @@ def annotated(
     look: Callable[[], tuple[np.ndarray, Features]],
     size: Size,
     length: int,
+    locked: Collection[int] = (),
 ) -> SessionState:
     """A changed copy of the state of a video of `length` frames. `look` is called once the prompts are found sound."""
     raster = read_prompts(prompts, size)
@@ -31,7 +33,21 @@ def annotated(
     if len(objects) > MAX_OBJECTS:
         raise InputError(f"that makes {len(objects)} objects; the limit is {MAX_OBJECTS}")
     known = [object_id for object_id, mask in state.masks(frame).items() if mask is not None]
-    standing = raster.over(state.prompts.get(frame), labels := draw_labels(state.masks(frame), size))
+    labels = draw_labels(state.masks(frame), size)
+    lock = Lock(locked, labels) if locked else None
+    raster = lock.allowed(raster) if lock else raster
+    standing = raster.over(state.prompts.get(frame), labels)
+    standing = lock.clear_of(standing) if lock else standing
     given, state = AnnotationInput(*look(), labels, known, raster, standing), state.copy()
-    state.record(frame, given, pipeline.segmenter.annotate(given), length)
+    annotation = pipeline.segmenter.annotate(given)
+    state.record(frame, given, lock.kept_in(annotation) if lock else annotation, length)
     return state
+
+
+def action_of(prompts: Sequence[Prompt]) -> str:
+    """One word for them, as `Edit.action` has."""
+    words = {
+        "negative" if getattr(each, "negative", False) else type(each).__name__.lower() if each.id else "erase"
+        for each in prompts
+    }
+    return words.pop() if len(words) == 1 else "prompts"

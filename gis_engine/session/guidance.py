@@ -8,6 +8,7 @@ import numpy as np
 from gis_engine.masks.identity import defeats
 from gis_engine.prompts import Size
 from gis_engine.session.series import MaskSeries
+from gis_engine.session.tracks import UP_TO_DATE, Track
 from gis_engine.session.troubles import Troubles
 
 Reason = Literal["doubt", "overlap", "loss", "return", "jump", "cut", "drop", "pending"]
@@ -32,15 +33,24 @@ class Suggestion(NamedTuple):
     reason: Reason
 
 
-def suggestions(objects: Mapping[int, MaskSeries], length: int, size: Size, count: int) -> list[Suggestion]:
-    """Up to `count`, best first. A frame goes by the object that has the most to gain there."""
-    best, owners, reasons = np.full(length, -1.0), np.zeros(length, int), np.full(length, REASONS.index("pending"))
+def suggestions(
+    tracks: Mapping[int, Track], length: int, size: Size, count: int, frames: range, pending: bool
+) -> list[Suggestion]:
+    """Up to `count` of `frames`, best first. A frame goes by the object that has the most to gain there.
+
+    A mask that the next round will replace is not worth a fix. Without `pending`, nor is a frame that has none yet.
+    """
+    objects = {object_id: track.masks for object_id, track in tracks.items()}
+    best = np.full(length, -np.inf if objects else 0.0)
+    owners, reasons = np.zeros(length, int), np.full(length, REASONS.index("pending"))
     seen = np.isin(np.arange(length), [t for masks in objects.values() for t in masks.annotated])
     for object_id, overlaps in _overlaps(objects, length, size).items():
         ranks, why = _ranks(objects[object_id], overlaps, seen)
-        higher = ranks > best
+        unreached = why == REASONS.index("pending")
+        higher = (ranks > best) & np.where(unreached, pending, tracks[object_id].awaits == UP_TO_DATE)
         best[higher], owners[higher], reasons[higher] = ranks[higher], object_id, why[higher]
-    return [Suggestion(t, int(owners[t]) or None, REASONS[reasons[t]]) for t in highest_apart(best, count)]
+    chosen = (frames[index] for index in highest_apart(best[np.array(frames)], count))
+    return [Suggestion(t, int(owners[t]) or None, REASONS[reasons[t]]) for t in chosen]
 
 
 def highest_apart(ranks: np.ndarray, count: int) -> list[int]:

@@ -1,9 +1,8 @@
-"""The steps that `undo` can take back, and that `redo` can take again."""
+"""The edits that `undo` can take back, and that `redo` can make again. Each author reaches only their own."""
 
 import sys
-from collections import deque
-from collections.abc import Callable, Container, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from gis_engine.errors import InputError
 from gis_engine.masks.stored import OBJECT_BYTES
 from gis_engine.session.series import NO_PREDICTIONS
 from gis_engine.session.state import SessionState
+from gis_engine.session.steps import Step
 from gis_engine.session.tracks import Track
 from gis_engine.torch_private import tree_leaves
 
@@ -19,77 +19,118 @@ MOST_STEPS = 32
 MOST_BYTES = 512 << 20
 
 T = TypeVar("T")
+Author = str | None
 
 
-class _Step(NamedTuple):
-    """The other side of an edit. Objects that it left alone are not part of it, so their rounds outlast an undo."""
+class Edit(NamedTuple):
+    """What an undo would take back, or a redo bring back."""
 
-    state: SessionState  # with the tracks of the edited objects only
-    order: list[int]  # of all the objects
+    action: str  # the kind of prompt, as in `click`; or `erase`, `negative`, `prompts`, `series` or `remove`
+    frames: list[int]  # those that it annotated
+    objects: list[int]  # those that it changed
+    propagated: bool  # whether results of rounds go, or come back, with it
+    obstacle: str | None  # why it cannot be done, if another author's work is in the way
 
-    @classmethod
-    def of(cls, state: SessionState, edited: Container[int]) -> "_Step":
-        return cls(replace(state, tracks={i: x for i, x in state.tracks.items() if i in edited}), list(state.tracks))
 
-    def taken(self, current: SessionState) -> tuple[SessionState, "_Step"]:
-        """The state on this side, and the step back."""
-        tracks = current.tracks | self.state.tracks
-        edited = self.state.tracks.keys() | (current.tracks.keys() - {*self.order})
-        return replace(self.state, tracks={i: tracks[i] for i in self.order}).copy(), _Step.of(current, edited)
+@dataclass(eq=False)
+class _Entry:
+    step: Step
+    author: Author
+    action: str
+    frames: list[int]
+    cost: int = 0
+    # Once it has been undone: the objects that other authors have changed since.
+    disturbed: frozenset[int] = field(default_factory=frozenset)
 
 
 class History:
     """Earlier states share whatever later ones left unchanged, so a step costs only what it replaced."""
 
     def __init__(self) -> None:
-        self._steps: deque[_Step] = deque(maxlen=MOST_STEPS)
-        self._costs: deque[int] = deque(maxlen=MOST_STEPS)
-        self._undone: list[_Step] = []
+        # Each list is replaced and not changed, so that other threads can read it.
+        self._done: list[_Entry] = []
+        self._undone: list[_Entry] = []
 
     def __len__(self) -> int:
-        return len(self._steps)
+        return len(self._done)
 
-    @property
-    def can_redo(self) -> bool:
-        return bool(self._undone)
+    def next_undo(self, current: SessionState, author: Author) -> Edit | None:
+        if entry := _latest(done := self._done, author):
+            later = done[done.index(entry) + 1 :]
+            return _edit(entry, current, frozenset[int]().union(*(each.step.objects for each in later)))
+        return None
 
-    def push(self, before: SessionState, after: SessionState) -> None:
-        edited = {i for i, track in before.tracks.items() if i not in after.tracks or not track.is_as(after.tracks[i])}
-        self._add(_Step.of(before, edited), before, after)
-        self._undone = []
+    def next_redo(self, current: SessionState, author: Author) -> Edit | None:
+        entry = _latest(self._undone, author)
+        return _edit(entry, current, entry.disturbed) if entry else None
+
+    def push(
+        self, before: SessionState, after: SessionState, author: Author, action: str, frames: list[int], joined: bool
+    ) -> None:
+        """If `joined`, it makes one step with the last edit, provided that is the same author's."""
+        entry = _Entry(Step.back_to(before, after), author, action, frames)
+        self._undone = [each for each in self._undone if each.author != author]
+        self._disturb(entry)
+        if joined and self._done and (last := self._done[-1]).author == author:
+            self._done = self._done[:-1]
+            entry = _Entry(last.step.then(entry.step), author, "series", last.frames + frames)
+        self._add(entry, before, after)
 
     def trim(self, current: SessionState) -> None:
         """The latest step grows as a round replaces its masks. Older ones make room, and it always stays."""
-        if self._steps:
-            self._costs[-1] = _state_bytes(self._steps[-1].state, current)
-        while len(self._steps) > 1 and sum(self._costs) > MOST_BYTES:
-            self._steps.popleft()
-            self._costs.popleft()
+        if self._done:
+            self._done[-1].cost = _state_bytes(self._done[-1].step.state, current)
+        while len(self._done) > MOST_STEPS or (len(self._done) > 1 and sum(x.cost for x in self._done) > MOST_BYTES):
+            self._done = self._done[1:]
 
     def forget_memories(self) -> None:
-        self._steps = deque((x._replace(state=x.state.without_memories()) for x in self._steps), MOST_STEPS)
-        self._undone = [x._replace(state=x.state.without_memories()) for x in self._undone]
+        for entry in (*self._done, *self._undone):
+            entry.step = entry.step._replace(state=entry.step.state.without_memories())
 
-    def undo(self, current: SessionState) -> SessionState:
-        if not self._steps:
-            raise InputError("there is nothing to undo")
-        self._costs.pop()
-        state, back = self._steps.pop().taken(current)
-        self._undone.append(back)
+    def undo(self, current: SessionState, author: Author) -> SessionState:
+        entry = _checked("undo", self.next_undo(current, author), _latest(self._done, author))
+        state, back = entry.step.taken(current)
+        self._done = [each for each in self._done if each is not entry]
+        self._disturb(entry)
+        self._undone = [*self._undone, replace(entry, step=back, disturbed=frozenset())][-MOST_STEPS:]
         return state
 
-    def redo(self, current: SessionState) -> SessionState:
-        if not self._undone:
-            raise InputError("there is nothing to redo")
-        state, back = self._undone.pop().taken(current)
-        self._add(back, current, state)
+    def redo(self, current: SessionState, author: Author) -> SessionState:
+        entry = _checked("redo", self.next_redo(current, author), _latest(self._undone, author))
+        state, back = entry.step.taken(current)
+        self._undone = [each for each in self._undone if each is not entry]
+        self._disturb(entry)
+        self._add(replace(entry, step=back), current, state)
         return state
 
-    def _add(self, step: _Step, before: SessionState, after: SessionState) -> None:
+    def _disturb(self, change: _Entry) -> None:
+        for entry in self._undone:
+            if entry.author != change.author:
+                entry.disturbed |= change.step.objects
+
+    def _add(self, entry: _Entry, before: SessionState, after: SessionState) -> None:
         self.trim(before)
-        self._steps.append(step)
-        self._costs.append(0)
+        self._done = [*self._done, entry]
         self.trim(after)
+
+
+def _latest(entries: list[_Entry], author: Author) -> _Entry | None:
+    return next((entry for entry in reversed(entries) if entry.author == author), None)
+
+
+def _edit(entry: _Entry, current: SessionState, disturbed: frozenset[int]) -> Edit:
+    step = entry.step
+    theirs = min(step.objects & disturbed, default=None) or step.covered(current, disturbed)
+    obstacle = f"someone else has changed object {theirs} since" if theirs else None
+    return Edit(entry.action, entry.frames, sorted(step.objects), step.changes_predictions(current), obstacle)
+
+
+def _checked(verb: str, edit: Edit | None, entry: _Entry | None) -> _Entry:
+    if edit is None or entry is None:
+        raise InputError(f"there is nothing to {verb}")
+    if edit.obstacle:
+        raise InputError(f"cannot {verb}: {edit.obstacle}")
+    return entry
 
 
 def _state_bytes(old: SessionState, new: SessionState) -> int:

@@ -1,7 +1,7 @@
 """The work on one video."""
 
 import os
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from copy import copy
 from functools import partial
@@ -17,8 +17,8 @@ from gis_engine.io.video import Video, VideoLike, check_frame, open_video
 from gis_engine.prompts import Prompt, Size
 from gis_engine.session.archive import Archive
 from gis_engine.session.cache import FeatureCache
-from gis_engine.session.editing import annotated
-from gis_engine.session.history import History
+from gis_engine.session.editing import action_of, annotated
+from gis_engine.session.history import Author, Edit, History
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.result import Result
 from gis_engine.session.saving import SavedWork
@@ -75,13 +75,18 @@ class Session(SessionView):
         later = (max(len(each.frames) for each in sweep.values()) for sweep in plan_sweeps(self._state, self._sweep))
         return sum(later, len(self._sweep.position.frames) if self._sweep else 0)
 
+    def pending_among(self, frames: range) -> int:
+        """How many results `propagate(frames)` would give."""
+        sweeps = plan_sweeps(self._state, wanted=frames)
+        return sum(max(sum(t in frames for t in each.frames) for each in sweep.values()) for sweep in sweeps)
+
     @property
     def can_undo(self) -> bool:
-        return bool(self._history)
+        return self.next_undo() is not None
 
     @property
     def can_redo(self) -> bool:
-        return self._history.can_redo
+        return self.next_redo() is not None
 
     @property
     def encoded(self) -> int:
@@ -95,13 +100,25 @@ class Session(SessionView):
         """
         return self._encode_from(check_frame(self.video, frame))
 
-    def annotate(self, frame: int, prompts: Prompt | Iterable[Prompt]) -> np.ndarray:
-        """Add or correct objects on a frame, and return its label map. `propagate` spreads the change."""
+    def annotate(
+        self,
+        frame: int,
+        prompts: Prompt | Iterable[Prompt],
+        *,
+        locked: Collection[int] = (),
+        author: Author = None,
+        joined: bool = False,
+    ) -> np.ndarray:
+        """Add or correct objects on a frame, and return its label map. `propagate` spreads the change.
+
+        The `locked` objects keep their pixels. If `joined`, one `undo` takes back this and the author's last edit.
+        """
         frame = check_frame(self.video, frame)
+        prompts = list(prompts) if isinstance(prompts, Iterable) else [prompts]
         look = partial(self._cache.with_picture, frame)
         with self._computing():
-            state = annotated(self._state, frame, prompts, self._pipeline, look, self.size, len(self))
-        self._edit(state)
+            state = annotated(self._state, frame, prompts, self._pipeline, look, self.size, len(self), locked)
+        self._edit(state, author, action_of(prompts), [frame], joined)
         return self.labels(frame)
 
     def propagate(
@@ -127,20 +144,26 @@ class Session(SessionView):
         name = check_class(name)
         self._state.classes.setdefault(object_id, ObjectClass()).name = name
 
-    def remove(self, object_id: int) -> None:
+    def remove(self, object_id: int, *, author: Author = None) -> None:
         """Remove an object from every frame."""
         self._check_object(object_id)
         state = self._state.copy()
         state.remove(object_id)
-        self._edit(state)
+        self._edit(state, author, "remove", [])
 
-    def undo(self) -> None:
-        """Take back the last `annotate` or `remove`, and its rounds. Other objects keep theirs."""
-        self._state, self._sweep = self._history.undo(self._state), None
+    def next_undo(self, author: Author = None) -> Edit | None:
+        return self._history.next_undo(self._state, author)
 
-    def redo(self) -> None:
+    def next_redo(self, author: Author = None) -> Edit | None:
+        return self._history.next_redo(self._state, author)
+
+    def undo(self, author: Author = None) -> None:
+        """Take back the author's last `annotate` or `remove`, and its rounds. Other objects keep theirs."""
+        self._state, self._sweep = self._history.undo(self._state, author), None
+
+    def redo(self, author: Author = None) -> None:
         """Bring back what the last `undo` took, with what had been propagated. A new edit ends the chance."""
-        self._state, self._sweep = self._history.redo(self._state), None
+        self._state, self._sweep = self._history.redo(self._state, author), None
 
     def snapshot(self) -> SessionView:
         """The work as it stands, to read, export or save on any thread while the session goes on."""
@@ -243,6 +266,6 @@ class Session(SessionView):
             self._cache.shrink()
             raise
 
-    def _edit(self, state: SessionState) -> None:
-        self._history.push(self._state, state)
+    def _edit(self, state: SessionState, author: Author, action: str, frames: list[int], joined: bool = False) -> None:
+        self._history.push(self._state, state, author, action, frames, joined)
         self._state, self._sweep = state, None

@@ -8,13 +8,16 @@ import numpy as np
 
 from gis_engine.errors import InputError
 from gis_engine.io.export import Export, Stamp, check_destination, stamp
+from gis_engine.io.masks import resize_labels
 from gis_engine.io.paths import expand_home
 from gis_engine.io.video import Video, check_frame, source_frames
 from gis_engine.masks.drawing import draw_labels, draw_logits, draw_reliability
+from gis_engine.masks.stored import AnnotatedMask
 from gis_engine.prompts import Size
 from gis_engine.runtimes.loaded_model import LoadedModel
 from gis_engine.session.archive import Archive
 from gis_engine.session.guidance import Suggestion, suggestions
+from gis_engine.session.lanes import Lane
 from gis_engine.session.model_state import model_parts
 from gis_engine.session.parts import state_parts
 from gis_engine.session.saving import head_part
@@ -82,6 +85,11 @@ class SessionView:
         return self._state.object_scores()
 
     @property
+    def lanes(self) -> dict[int, Lane]:
+        """Each object through the video, as a timeline shows it."""
+        return {i: Lane.of(track) for i, track in sorted(self._state.tracks.items())}
+
+    @property
     def finished(self) -> list[int]:
         """The frames that await no round. These are what a partial export holds."""
         return self._state.finished(len(self))
@@ -99,6 +107,13 @@ class SessionView:
         """Object ids `[height, width]`; 0 for the background and for objects not yet propagated here."""
         return draw_labels(self._state.masks(check_frame(self.video, frame)), self.size)
 
+    def preview(self, frame: int, size: Size) -> np.ndarray:
+        """The label map at a smaller size, which is quicker to draw."""
+        masks = self._state.masks(check_frame(self.video, frame))
+        if any(isinstance(mask, AnnotatedMask) for mask in masks.values()):
+            return resize_labels(draw_labels(masks, self.size), size)
+        return draw_labels(masks, size)
+
     def logits(self, frame: int, object_id: int) -> np.ndarray:
         """One object's own logits, fp32 `[height, width]`: above 0 inside it. Objects may overlap."""
         return draw_logits(self._state.masks(check_frame(self.video, frame)), object_id, self.size)
@@ -111,11 +126,14 @@ class SessionView:
         """Frames to fix next, spread over the video. The first has the most to gain."""
         return [each.frame for each in self.suggestions(count)]
 
-    def suggestions(self, count: int = 4) -> list[Suggestion]:
-        """The frames of `suggest`, each with the object that it is for, and why."""
+    def suggestions(self, count: int = 4, frames: range | None = None, pending: bool = True) -> list[Suggestion]:
+        """The frames of `suggest`, each with the object that it is for, and why.
+
+        They can be kept among `frames`, and without `pending` to those that a round has reached.
+        """
         if not isinstance(count, int | np.integer) or count < 1:
             raise InputError(f"count must be a positive integer, not {count!r}")
-        return suggestions({i: track.masks for i, track in self._state.tracks.items()}, len(self), self.size, count)
+        return suggestions(self._state.tracks, len(self), self.size, count, self._checked_range(frames), pending)
 
     def export(
         self,
@@ -124,21 +142,25 @@ class SessionView:
         overwrite: bool = False,
         *,
         partial: bool = False,
+        frames: range | None = None,
+        on_progress: Callable[[float], object] | None = None,
         **options: Any,
     ) -> None:
         """Write the labels in one of the formats of docs/formats.md, which also lists their `options`.
 
         By default the format follows the path's suffix. Only this session's own files are replaced unasked.
         Unfinished work is refused, unless `partial` is set: then only the `finished` frames are written.
+        `frames` keeps it to a range. `on_progress` is told the share that is done, and may raise to cancel.
         """
+        frames = self._checked_range(frames)
         export = Export(path, format, self.video, self.classes, overwrite, ours=self._written, **options)
-        if len(finished := self.finished) < len(self) and not partial:
+        if len(finished := [t for t in self.finished if t in frames]) < len(frames) and not partial:
             unread = f", and {len(self.unreadable)} of them could not be read" if self.unreadable else ""
             raise InputError(
-                f"{len(self) - len(finished)} of {len(self)} frames await a round{unread}: "
+                f"{len(frames) - len(finished)} of {len(frames)} frames await a round{unread}: "
                 "propagate first, or pass partial=True to leave them out"
             )
-        self._written.update(map(stamp, export.write(self.labels, finished)))
+        self._written.update(map(stamp, export.write(self.labels, finished, on_progress)))
 
     def save(
         self, path: str | os.PathLike[str], overwrite: bool = False, compress: bool = True, *, incremental: bool = False
@@ -154,3 +176,12 @@ class SessionView:
         parts |= model_parts(state, self._sweep.position if self._sweep else None)
         self._archive.write(path, parts, incremental)
         self._written.add(stamp(path))
+
+    def _checked_range(self, frames: range | None) -> range:
+        if frames is None:
+            return range(len(self))
+        if not isinstance(frames, range) or not frames:
+            raise InputError(f"frames must be a range of one or more, such as range(20, 36), not {frames!r}")
+        for end in frames[0], frames[-1]:
+            check_frame(self.video, end)
+        return frames

@@ -27,11 +27,14 @@ class Format:
     check: Callable[[Labels], None] = lambda labels: None  # refuses what it cannot hold
     is_ours: Callable[[Path], bool] = lambda file: False  # of an older file that is named like those of its folder
 
+    def has_pictures(self, labels: Labels) -> bool:
+        return self.pictures_in is not None and labels.options.images is not False
+
     def files(self, labels: Labels) -> Files:
         if not self.folder:
             assert self.write is not None
             return {self.file_name: partial(self.write, labels)}
-        frames = labels.frames if self.pictures_in is not None and labels.options.images is not False else ()
+        frames = labels.frames if self.has_pictures(labels) else ()
         pictures: Files = {
             f"{self.pictures_in}{labels.picture_name(frame)}": partial(labels.write_picture, frame) for frame in frames
         }

@@ -36,6 +36,7 @@ class Labels:
     options: Options
     # Of all the objects, at the displayed size. There is none while a destination is only being checked.
     labels_of: Callable[[int], np.ndarray] | None = None
+    on_part: Callable[[tuple[str, int]], None] = lambda part: None  # told of each label map and picture, as it begins
 
     @cached_property
     def categories(self) -> dict[str, int]:
@@ -54,6 +55,7 @@ class Labels:
 
     def map(self, frame: int) -> np.ndarray:
         assert self.labels_of is not None
+        self.on_part(("map", frame))
         labels = resize_labels(self.labels_of(frame), self.size)
         if self.options.objects:
             labels = labels * np.isin(labels, self.options.objects)
@@ -96,6 +98,7 @@ class Labels:
 
     def write_picture(self, frame: int, path: Path) -> None:
         """A file that every reader shows as we do is copied, which loses nothing."""
+        self.on_part(("picture", frame))
         if isinstance(self.video, ImageFiles) and self._is_plain(source := self.video.file(frame), path.suffix):
             shutil.copyfile(source, path)
             return
