@@ -9,6 +9,7 @@ import typer
 
 from gis_engine.cli.batch import batch
 from gis_engine.cli.bench import bench
+from gis_engine.cli.cvat import cvat
 from gis_engine.cli.demo import demo
 from gis_engine.cli.doctor import doctor
 from gis_engine.cli.evaluate import evaluate
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, segment, serve, batch, evaluate, bench, export, train, doctor):
+for command in (demo, segment, serve, batch, cvat, evaluate, bench, export, train, doctor):
     app.command()(command)
 
 

@@ -1,1 +1,1 @@
-"""CVAT's functions: `tracker` and `interactor` for cvat-cli's agent, and `nuclio` for its serverless route."""
+"""CVAT: `propagation` for a whole job, `tracker` and `interactor` for cvat-cli's agent, and `nuclio` for Nuclio."""

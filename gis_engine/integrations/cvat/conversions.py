@@ -1,6 +1,6 @@
 """CVAT's pictures, points and shapes, to ours and back. Its coordinates are pixel corners, and may lie outside."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -62,6 +62,14 @@ def polygon_points(shape: Shape) -> list[int]:
     simple = cv2.approxPolyDP(outline, _POLYGON_TOLERANCE, closed=True)
     # A speck or a hair would collapse to a line.
     return [int(value) for value in (simple if len(simple) >= 4 else outline).flat]
+
+
+# The writer for each type of shape.
+POINTS: dict[str, Callable[[Shape], list[int]]] = {
+    "mask": mask_points,
+    "polygon": polygon_points,
+    "rectangle": lambda shape: shape.box,
+}
 
 
 def _points(values: object, name: str) -> np.ndarray:

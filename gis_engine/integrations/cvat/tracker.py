@@ -1,7 +1,7 @@
 """A tracker for `cvat-cli function run-agent --function-module gis_engine.integrations.cvat.tracker`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import cvat_sdk.auto_annotation as cvat
 import numpy as np
@@ -9,35 +9,24 @@ from cvat_sdk.masks import decode_mask
 from PIL import Image
 
 from gis_engine import EncodedFrame, Engine, Mask, Tracker
-from gis_engine.hosting import Prompt, Shape, Size, shapes_in
+from gis_engine.hosting import Prompt, Size, shapes_in
 from gis_engine.integrations.clicks import OBJECT
-from gis_engine.integrations.cvat.conversions import (
-    box_prompt,
-    mask_points,
-    polygon_points,
-    polygon_prompt,
-    rgb,
-)
-
-
-class _ShapeType(NamedTuple):
-    read: Callable[[Sequence[float], Size], Prompt]
-    write: Callable[[Shape], list[int]]
+from gis_engine.integrations.cvat.conversions import POINTS, box_prompt, polygon_prompt, rgb
 
 
 def _mask_prompt(points: Sequence[float], size: Size) -> Mask:
     return Mask(OBJECT, decode_mask(points, image_width=size.width, image_height=size.height))
 
 
-_SHAPE_TYPES = {
-    "mask": _ShapeType(_mask_prompt, mask_points),
-    "polygon": _ShapeType(polygon_prompt, polygon_points),
-    "rectangle": _ShapeType(lambda points, size: box_prompt(np.reshape(points, (-1, 2)), size), lambda x: x.box),
+_PROMPTS: dict[str, Callable[[Sequence[float], Size], Prompt]] = {
+    "mask": _mask_prompt,
+    "polygon": polygon_prompt,
+    "rectangle": lambda points, size: box_prompt(np.reshape(points, (-1, 2)), size),
 }
 
 
 class TrackerFunction:
-    spec = cvat.TrackingFunctionSpec(supported_shape_types=_SHAPE_TYPES.keys())
+    spec = cvat.TrackingFunctionSpec(supported_shape_types=_PROMPTS.keys())
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -47,7 +36,7 @@ class TrackerFunction:
         return self._engine.encode(rgb(image))
 
     def init_tracking_state(self, context: object, frame: EncodedFrame, shape: cvat.TrackableShape) -> Tracker:
-        prompt = _SHAPE_TYPES[shape.type].read(shape.points, Size(*frame.picture.shape[:2]))
+        prompt = _PROMPTS[shape.type](shape.points, Size(*frame.picture.shape[:2]))
         tracker = self._engine.track(frame, [prompt])
         # The agent keeps many idle trackers, and never corrects one.
         tracker.release_frame()
@@ -59,7 +48,7 @@ class TrackerFunction:
         """None while the object is out of sight."""
         kind, found = context.original_shape_type, next(shapes_in(state.step(frame).labels), None)
         state.release_frame()
-        return found and cvat.TrackableShape(type=kind, points=_SHAPE_TYPES[kind].write(found))
+        return found and cvat.TrackableShape(type=kind, points=POINTS[kind](found))
 
 
 def create(**options: Any) -> TrackerFunction:
