@@ -1,5 +1,7 @@
 """`gis-engine serve`."""
 
+import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +26,9 @@ def serve(
     print_token: Annotated[bool, Option("--print-token", help="Print the running server's token, and exit.")] = False,
     allow_origin: Annotated[
         list[str] | None, Option(metavar="ORIGIN", help="A site of yours whose pages may call the API.")
+    ] = None,
+    label_studio: Annotated[
+        str | None, Option(metavar="URL", help="Be the ML backend of the Label Studio at this address.")
     ] = None,
     data: Annotated[Path | None, Option(help="Where uploads and work are kept. Default: your data folder.")] = None,
     max_upload_mib: Annotated[int, Option(min=1, help="The largest upload.")] = _DEFAULT.upload_bytes >> 20,
@@ -57,16 +62,17 @@ def serve(
     access = Access(token, tuple(allow_origin or ()))
     with listen(host, port, access) as listener:
         from gis_engine.engine import Engine
+        from gis_engine.integrations.label_studio.address import LabelStudio
         from gis_engine.server.app import create_app
         from gis_engine.server.store import Store
 
+        studio = LabelStudio(label_studio, os.environ.get("LABEL_STUDIO_API_KEY", "")) if label_studio else None
         store = Store(data)
         start |= {"video": store.add_local(video).id} if video else {}
         limits = Limits(upload_bytes=max_upload_mib << 20, stored_videos=max_videos, open_videos=max_open)
-        app = create_app(
-            store, lambda: Engine(model, weights, device, runtime, quality, precision=precision), access, limits
-        )
+        load_engine = partial(Engine, model, weights, device, runtime, quality, precision=precision)
         with published(token, data):
+            app = create_app(store, load_engine, access, limits, studio)
             print(f"Work is kept in {data}. Ctrl+C saves it and stops.")
             print(f"Open {address(listener)}{'#' if start else ''}{urlencode(start)}", flush=True)
             http_server(app).run([listener])

@@ -3,6 +3,7 @@
 import mimetypes
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,16 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
+from gis_engine.integrations.label_studio.address import LabelStudio
+from gis_engine.integrations.routes import host_routes
+from gis_engine.integrations.served import ServedEngine
 from gis_engine.server.access import Access, Guard
 from gis_engine.server.api import router
 from gis_engine.server.library import Library, Opener
 from gis_engine.server.limits import Limits
 from gis_engine.server.refusals import explain_failures
 from gis_engine.server.store import Store
+from gis_engine.server.worker import Urgency
 
 _PAGE = Path(__file__).with_name("page")
 # Else a browser may mix the modules of two releases.
@@ -39,6 +44,7 @@ def create_app(
     load_engine: Callable[[], Opener],
     access: Access = Access(),  # noqa: B008
     limits: Limits = Limits(),  # noqa: B008
+    label_studio: LabelStudio | None = None,
 ) -> FastAPI:
     """`load_engine` is called at once. When the application stops, it saves the work and closes `store`."""
     library = Library(store, load_engine, limits)
@@ -52,6 +58,9 @@ def create_app(
     app = FastAPI(title="gis-engine", version=version("gis-engine"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.library = library
     app.include_router(router)
+    submit = library.worker.submit
+    served = ServedEngine(library.engine.open, submit, partial(submit, urgency=Urgency.ROUND))
+    app.include_router(host_routes(served, label_studio, limits.upload_bytes))
     app.mount("/page", _PageFiles(directory=_PAGE))
 
     @app.get("/", include_in_schema=False)

@@ -35,8 +35,8 @@ class Library:
     def __init__(self, store: Store, load_engine: Callable[[], Opener], limits: Limits) -> None:
         self.store, self.limits = store, limits
         self.exporting = asyncio.Semaphore(2)
-        self._worker = Worker()
-        self._engine = self._worker.submit(load_engine).result()
+        self.worker = Worker()
+        self.engine = self.worker.submit(load_engine).result()
         self._open: dict[str, Workspace] = {}
         self._changing = asyncio.Lock()
         self._uploads = 0
@@ -87,7 +87,7 @@ class Library:
                 await self.close(video_id)
             except GisError as error:
                 logging.getLogger(__name__).error("The latest work was not saved: %s", error)
-        await run_in_threadpool(self._worker.close)
+        await run_in_threadpool(self.worker.close)
         self.store.close()
 
     async def _load(self, record: Record) -> Workspace:
@@ -101,8 +101,8 @@ class Library:
                 ]
                 if await run_in_threadpool(video.digest) != record.digest:
                     raise InputError("its content has changed since it was added")
-                engine = self._engine
-                session = await self._worker.run(
+                engine = self.engine
+                session = await self.worker.run(
                     lambda: engine.resume(work, video) if work.exists() else engine.open(video)
                 )
                 if is_as_in_format_1(session.video):
@@ -111,7 +111,7 @@ class Library:
                 on_failure.pop_all()
         except InputError as error:
             raise HTTPException(409, f"{record.name} cannot be opened: {error}") from error
-        return Workspace(record, session, viewer, self.store, self._worker)
+        return Workspace(record, session, viewer, self.store, self.worker)
 
     async def _make_room(self) -> None:
         if len(self._open) < self.limits.open_videos:

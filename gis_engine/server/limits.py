@@ -3,6 +3,9 @@
 from typing import NamedTuple
 
 MAX_JSON_BYTES = 8 << 20
+MAX_PICTURE_BYTES = 64 << 20  # another tool's request, which may hold a picture
+MAX_PARSED_BYTES = 1 << 30  # X-AnyLabeling's frames, which are read into memory
+MAX_LABEL_BYTES = 512 << 20
 MAX_PROMPTS = 1000
 MAX_MASK_PIXELS = 1 << 30  # of all the mask prompts in one request
 MAX_NAME_LENGTH = 255

@@ -97,11 +97,11 @@ class Client(httpx.Client):
 
 
 @contextmanager
-def serving(folder, engine=None, access=None, local=None, **limits):
+def serving(folder, engine=None, access=None, local=None, label_studio=None, **limits):
     access, store = access or Access(), Store(folder)
     if local:
         store.add_local(local)
-    server = http_server(create_app(store, lambda: engine or ToyEngine(), access, Limits(**limits)))
+    server = http_server(create_app(store, lambda: engine or ToyEngine(), access, Limits(**limits), label_studio))
     with listen("127.0.0.1", 0, access) as listener, Client(address(listener)) as client:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

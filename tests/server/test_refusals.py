@@ -13,6 +13,7 @@ from PIL import Image
 
 from gis_engine.cli import main
 from gis_engine.errors import InputError
+from gis_engine.integrations.label_studio.address import LabelStudio
 from gis_engine.io.video_file import check_untrusted
 from gis_engine.server.access import Access
 from gis_engine.server.app import create_app
@@ -192,6 +193,20 @@ def test_a_token_guards_everything_but_the_page(tmp_path):
         assert client.get("/api/videos", headers={"Origin": "https://other.example"}).status_code == 403
         allowed = client.get("/api/videos", headers={"Origin": "https://tool.example"}).raise_for_status()
         assert allowed.headers["access-control-allow-origin"] == "https://tool.example"
+
+
+def test_other_tools_send_the_token_in_their_own_ways_on_their_own_paths(tmp_path):
+    studio = LabelStudio("http://127.0.0.1:1", "its-key")
+    with serving(tmp_path, access=Access(TOKEN), label_studio=studio) as client:
+        for path, expected in (
+            ("/v1/models", [200, 401]),
+            ("/label-studio/health", [401, 200]),
+            ("/api/videos", [401] * 2),
+        ):
+            for secret, statuses in (TOKEN, expected), ("wrong", [401, 401]):
+                replies = client.get(path, headers={"Token": secret}), client.get(path, auth=("anyone", secret))
+                assert [reply.status_code for reply in replies] == statuses
+        assert client.get("/label-studio/health", headers={"Authorization": b"Basic \xff="}).status_code == 401
 
 
 def test_an_embedded_app_with_no_token_refuses_other_machines(tmp_path):
