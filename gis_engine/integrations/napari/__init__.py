@@ -1,0 +1,1 @@
+"""A napari plugin. `napari.yaml` is its manifest."""
