@@ -1,4 +1,4 @@
-# The interactor for CVAT Community. docs/cvat.md has the commands that deploy it.
+# The interactor for CVAT Community 2.60 or later. docs/cvat.md has the commands that deploy it.
 metadata:
   name: gis-engine-interactor
   namespace: cvat
@@ -25,6 +25,10 @@ spec:
     image: gis-engine-interactor
     baseImage: python:3.11
     directives:
+      preCopy:
+        # PyPI's torch brings several gigabytes of CUDA libraries. For a GPU, delete preCopy and this step.
+        - kind: RUN
+          value: pip install --no-cache-dir torch --index-url https://download.pytorch.org/whl/cpu
       postCopy:
         - kind: ENV
           value: HF_HOME=/opt/weights
