@@ -56,11 +56,10 @@ class OpenVideos(Generic[T]):
         self._held: dict[Hashable, _Held[T]] = {}  # the most recently used last
         self._adding = asyncio.Lock()
 
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._held
-
     async def add(self, key: Hashable, write: Callable[[Path], Path]) -> None:
         """`write` puts the video in a folder and gives its path. If the key is held already, nothing happens."""
+        if key in self._held:  # It need not wait for another's download.
+            return
         async with self._adding:
             if key in self._held:
                 return

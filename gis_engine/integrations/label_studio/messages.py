@@ -12,6 +12,7 @@ from gis_engine.errors import InputError
 from gis_engine.hosting import Size
 
 _DEFAULT_FRAME_RATE, _MOST_FRAME_RATE = 24, 1000
+_END = "-end"
 PerCent = Annotated[float, Field(ge=-1e6, le=1e6)]
 
 
@@ -30,10 +31,17 @@ class KeyFrame(BaseModel, extra="allow"):
 
     @property
     def is_ours(self) -> bool:
-        return self.tracked == self._checksum()
+        return self.tracked == self._signature()
 
     def signed(self) -> "KeyFrame":
-        return self.model_copy(update={"tracked": self._checksum()})
+        return self.model_copy(update={"tracked": self._signature()})
+
+    def as_meant(self) -> "KeyFrame":
+        """One that a person has edited loses our mark. If we had ended the region there, they mean it to go on."""
+        if self.tracked is None or self.is_ours:
+            return self
+        fields = self.model_dump(exclude_unset=True, exclude={"tracked"})
+        return KeyFrame.model_validate(fields | {"enabled": self.enabled or self.tracked.endswith(_END)})
 
     def box(self, size: Size) -> tuple[float, ...] | None:
         """The upright box round it, in pixels and within the picture. None if nothing of it is."""
@@ -43,9 +51,9 @@ class KeyFrame(BaseModel, extra="allow"):
         corners = (corners + scale * (self.x, self.y)).clip(0, size[::-1])
         return (*corners.min(0).tolist(), *corners.max(0).tolist()) if (np.ptp(corners, axis=0) >= 1).all() else None
 
-    def _checksum(self) -> str:
-        numbers = self.frame, self.x, self.y, self.width, self.height, self.rotation, self.enabled
-        return f"{zlib.crc32(' '.join(f'{number:.4f}' for number in numbers).encode()):08x}"
+    def _signature(self) -> str:
+        numbers = self.frame, self.x, self.y, self.width, self.height, self.rotation
+        return f"{zlib.crc32(' '.join(f'{number:.4f}' for number in numbers).encode()):08x}" + _END * (not self.enabled)
 
 
 class Value(BaseModel, extra="allow"):
@@ -81,9 +89,16 @@ class PredictRequest(BaseModel):
     params: Params = Params()
 
     def regions(self, task: Task) -> list[Region]:
-        """Those in the editor, or else those of the task's latest annotation."""
+        """The boxes in the editor, or else those of the task's latest annotation, unless they have all been tracked."""
         kept = (each for each in task.annotations if not each.was_cancelled)
-        return (self.params.context or max(kept, key=lambda each: each.id, default=Regions())).result
+        found = (self.params.context or max(kept, key=lambda each: each.id, default=Regions())).result
+        boxes = [each for each in found if each.type == "videorectangle"]
+        # Label Studio asks for a prediction whenever a task without one is opened, and waits for it.
+        if not self.params.context and all(any(key.is_ours for key in each.value.sequence) for each in boxes):
+            return []
+        for each in boxes:
+            each.value.sequence = [key.as_meant() for key in each.value.sequence]
+        return boxes
 
 
 class VideoTag(NamedTuple):

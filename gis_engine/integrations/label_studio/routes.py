@@ -52,7 +52,7 @@ def label_studio_routes(engine: ServedEngine, studio: LabelStudio, video_bytes: 
     async def predict(request: PredictRequest) -> dict[str, Any]:
         deadline, predictions = time.monotonic() + ANSWER_SECONDS, []
         for task in request.tasks:
-            boxes, tracked = [each for each in request.regions(task) if each.type == "videorectangle"], []
+            boxes, tracked = request.regions(task), []
             try:
                 # Label Studio asks again for a task that has no prediction.
                 for name in dict.fromkeys(each.to_name for each in boxes if time.monotonic() < deadline):

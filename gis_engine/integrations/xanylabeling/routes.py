@@ -23,12 +23,12 @@ from gis_engine.integrations.xanylabeling.messages import Mark, polygons, prompt
 _BUTTONS = ["button_add_point", "button_remove_point", "button_clear", "button_finish_object"]
 _MODELS = {
     "gis-engine-video": {
-        "display_name": "gis-engine: video",
+        "display_name": "Video (gis-engine)",
         "batch_processing_mode": "video",
         "widgets": [{"name": name} for name in _BUTTONS],
     },
     "gis-engine-picture": {
-        "display_name": "gis-engine: one picture",
+        "display_name": "Picture (gis-engine)",
         "batch_processing_mode": None,
         "widgets": [{"name": name} for name in [*_BUTTONS, "button_add_rect"]],
     },
