@@ -16,8 +16,8 @@ from fastapi.staticfiles import StaticFiles
 from gis_engine.integrations.label_studio.address import LabelStudio
 from gis_engine.integrations.routes import host_routes
 from gis_engine.integrations.served import ServedEngine
+from gis_engine.server import api, transfer_api
 from gis_engine.server.access import Access, Guard
-from gis_engine.server.api import router
 from gis_engine.server.library import Library, Opener
 from gis_engine.server.limits import Limits
 from gis_engine.server.refusals import explain_failures
@@ -57,7 +57,8 @@ def create_app(
     # FastAPI's own documentation pages load scripts from a CDN.
     app = FastAPI(title="gis-engine", version=version("gis-engine"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.library = library
-    app.include_router(router)
+    for router in api.router, transfer_api.router, transfer_api.downloads:
+        app.include_router(router)
     submit = library.worker.submit
     served = ServedEngine(library.engine.open, submit, partial(submit, urgency=Urgency.ROUND))
     app.include_router(host_routes(served, label_studio, limits.upload_bytes))

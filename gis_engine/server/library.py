@@ -14,8 +14,11 @@ from fastapi.concurrency import run_in_threadpool
 from gis_engine.errors import GisError, InputError
 from gis_engine.io.format_1 import as_in_format_1, is_as_in_format_1
 from gis_engine.io.video import VideoLike, open_video
+from gis_engine.server.downloads import Exports
 from gis_engine.server.limits import Limits
+from gis_engine.server.messages import Revision
 from gis_engine.server.store import UPLOAD, WORK, Record, Store
+from gis_engine.server.uploads import receive
 from gis_engine.server.worker import Worker
 from gis_engine.server.workspace import Workspace
 from gis_engine.session.session import Session
@@ -34,17 +37,23 @@ class Library:
 
     def __init__(self, store: Store, load_engine: Callable[[], Opener], limits: Limits) -> None:
         self.store, self.limits = store, limits
-        self.exporting = asyncio.Semaphore(2)
+        self.exports = Exports(store)
         self.worker = Worker()
         self.engine = self.worker.submit(load_engine).result()
         self._open: dict[str, Workspace] = {}
+        self._last_revisions: dict[str, int] = {}  # of the videos that have been closed
         self._changing = asyncio.Lock()
         self._uploads = 0
 
     def record(self, video_id: str) -> Record:
         if video_id not in self.store.records:
-            raise HTTPException(404, f"there is no video {video_id!r}")
+            raise HTTPException(404, "there is no video at that address: it may have been deleted")
         return self.store.records[video_id]
+
+    def revision(self, video_id: str) -> Revision:
+        if workspace := self._open.get(self.record(video_id).id):
+            return Revision(revision=workspace.progress().revision, propagating=workspace.propagating)
+        return Revision(revision=self._last_revisions.get(video_id))
 
     async def upload(self, name: str, chunks: AsyncIterable[bytes]) -> Record:
         if len(self.store.records) + self._uploads >= self.limits.stored_videos:
@@ -52,14 +61,8 @@ class Library:
         self._uploads += 1
         try:
             with self.store.scratch() as draft:
-                with (draft / UPLOAD).open("wb") as file:
-                    async for chunk in chunks:
-                        await run_in_threadpool(file.write, chunk)
-                    if not file.tell():
-                        raise InputError("the upload is empty: send the video's bytes as the body")
-                    file.flush()
-                    await run_in_threadpool(os.fsync, file.fileno())
-                return await run_in_threadpool(self.store.add_upload, draft, name, self.limits.upload_frames)
+                await receive(chunks, draft / UPLOAD)
+                return await run_in_threadpool(self.store.add_upload, draft, name, self.limits)
         finally:
             self._uploads -= 1
 
@@ -69,7 +72,7 @@ class Library:
             async with self._changing:
                 if video_id not in self._open:
                     self._open[video_id] = await self._load(self.record(video_id))
-        self._open[video_id].last_used = time.monotonic()
+        self._open[video_id].keep_open()
         return self._open[video_id]
 
     async def close(self, video_id: str) -> None:
@@ -88,6 +91,7 @@ class Library:
             except GisError as error:
                 logging.getLogger(__name__).error("The latest work was not saved: %s", error)
         await run_in_threadpool(self.worker.close)
+        self.exports.close()
         self.store.close()
 
     async def _load(self, record: Record) -> Workspace:
@@ -138,3 +142,4 @@ class Library:
             except GisError:
                 self._open[video_id] = workspace
                 raise
+            self._last_revisions[video_id] = workspace.progress().revision

@@ -1,13 +1,25 @@
 """What clients send and receive. The OpenAPI document is made from these."""
 
 from enum import Enum
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
-from gis_engine.errors import InputError
+from gis_engine.errors import FrameRangeError, InputError
 from gis_engine.io.formats import FORMATS
-from gis_engine.prompts import MAX_STROKE_POINTS, Absent, Box, Brush, Click, Mask, Prompt, Scribble, Size
+from gis_engine.prompts import (
+    MAX_ID,
+    MAX_OBJECTS,
+    MAX_STROKE_POINTS,
+    Absent,
+    Box,
+    Brush,
+    Click,
+    Mask,
+    Prompt,
+    Scribble,
+    Size,
+)
 from gis_engine.server.limits import MAX_MASK_PIXELS, MAX_PROMPTS
 from gis_engine.server.runs import decode_mask
 from gis_engine.session.guidance import Reason
@@ -92,6 +104,9 @@ AnyPrompt = Annotated[
 class Annotation(Strict):
     frame: int
     prompts: list[AnyPrompt] = Field(min_length=1, max_length=MAX_PROMPTS, fail_fast=True)
+    locked: list[Annotated[int, Field(ge=1, le=MAX_ID)]] = Field(
+        default=[], max_length=MAX_OBJECTS, description="Objects that must keep their pixels."
+    )
 
     def read(self, size: Size) -> list[Prompt]:
         most = MAX_MASK_PIXELS // (size.height * size.width)
@@ -103,13 +118,33 @@ class Annotation(Strict):
 class Focus(Strict):
     frame: int | None = Field(default=None, description="The frame in view, to be encoded first.")
     drawing: bool = Field(default=False, description="A stroke is on its way: keep the model free for it.")
+    watching: bool = Field(default=False, description="Frames are being played: leave the processor to them.")
 
 
 class ObjectChange(Strict):
     class_name: str = Field(description="What kind of thing the object is, such as `dog`.")
 
 
-class ExportQuery(BaseModel):
+class NewObject(BaseModel):
+    id: int
+
+
+class FrameRange(BaseModel):
+    start: int = Field(default=0, description="The first frame.")
+    stop: int | None = Field(default=None, description="The frame after the last; by default the video's end.")
+
+    def frames(self, length: int) -> range:
+        if not 0 <= self.start < (stop := length if self.stop is None else self.stop) <= length:
+            raise FrameRangeError(f"start={self.start} and stop={stop} are no range within {length} frames")
+        return range(self.start, stop)
+
+
+class TimelineQuery(FrameRange):
+    count: int = Field(default=4, ge=0, le=100, description="How many frames to advise on.")
+    known: list[str] = Field(default=[], description="The digests of lanes that need not be sent again.")
+
+
+class ExportQuery(FrameRange):
     """A format refuses the options that it does not have."""
 
     format: Format = Format["davis"]
@@ -122,6 +157,9 @@ class ExportQuery(BaseModel):
     polygons: bool | None = Field(default=None, description="COCO's polygons in place of run lengths.")
     feather: float | None = Field(default=None, description="How many pixels a cut-out's soft edge may reach.")
     separate: bool | None = Field(default=None, description="A cut-out of each object.")
+
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"format", "partial", "start", "stop"})
 
 
 class Effort(BaseModel):
@@ -160,13 +198,44 @@ class Advice(BaseModel):
     reason: Reason
 
 
+class Revision(BaseModel):
+    revision: int | None = Field(description="As in the state; null if the video has not been open in this run.")
+    propagating: bool = False
+
+
+class ObjectLane(BaseModel):
+    """Only `id` and `digest`, if that digest is known. A stretch is a first frame and the one after its last."""
+
+    id: int
+    digest: str
+    scores: str | None = Field(default=None, description="In base64, a byte a frame: the R-score in hundredths.")
+    present: list[list[int]] | None = Field(default=None, description="The stretches in which it is in view.")
+    outdated: list[list[int]] | None = Field(default=None, description="The stretches that await a round.")
+
+
+class Timeline(BaseModel):
+    lanes: list[ObjectLane]
+    advice: list[Advice]
+
+
+class Edit(BaseModel):
+    action: str = Field(description="A prompt's type; or `erase`, `negative`, `prompts`, `series` or `remove`.")
+    frames: list[int] = Field(description="Those that it annotated.")
+    objects: list[int] = Field(description="Those that it changed.")
+    propagated: bool = Field(description="Whether results of rounds go, or come back, with it.")
+    obstacle: str | None = Field(description="Why it would be refused, if another author's work is in the way.")
+
+
 class State(Summary, Progress):
     objects: list[TrackedObject]
+    next_object: int = Field(description="The id that a new object would be given now.")
     scores: list[float] = Field(description="Each frame's R-score, from 0 to 1; 0 if not yet reached.")
     suggestions: list[int] = Field(description="Up to four frames to fix next, best first.")
     advice: list[Advice] = Field(description="The same frames, each with the object that it is for, and why.")
     can_undo: bool
     can_redo: bool
+    undo: Edit | None = Field(description="What this author's undo would take back.")
+    redo: Edit | None
     unreadable: list[int] = Field(description="Frames that a round had to pass over. The next one tries them again.")
 
 
@@ -202,5 +271,30 @@ class EndEvent(BaseModel):
 Event = FrameEvent | SkippedEvent | EndEvent
 
 
+class ProgressEvent(BaseModel):
+    event: Literal["progress"] = "progress"
+    share: float | None = Field(description="From 0 to 1; null while it waits for its turn.")
+
+
+class ExportEnd(BaseModel):
+    event: Literal["end"] = "end"
+    error: str | None = None
+    url: str | None = Field(default=None, description="From the server's root. Good once, for 60 s, with no token.")
+    name: str | None = None
+
+
+class ImportEnd(BaseModel):
+    event: Literal["end"] = "end"
+    error: str | None
+    frames: int = Field(description="How many were annotated.")
+    objects: list[int]
+    notes: list[str] = Field(description="What was left out.")
+    video: State
+
+
 class Refusal(BaseModel):
     detail: str
+
+
+def as_line(event: BaseModel) -> bytes:
+    return event.model_dump_json().encode() + b"\n"

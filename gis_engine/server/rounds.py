@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from pydantic import BaseModel
 
 from gis_engine.errors import GisError, UnreadableFrameError
-from gis_engine.server.messages import FrameEvent, Runs, SkippedEvent
+from gis_engine.server.messages import FrameEvent, Runs, SkippedEvent, as_line
 from gis_engine.server.runs import encode_runs
 from gis_engine.server.worker import Urgency, Worker
 from gis_engine.session.session import Session
@@ -19,14 +19,18 @@ class Round:
     def __init__(
         self,
         session: Session,
+        frames: range,
         worker: Worker,
         loop: asyncio.AbstractEventLoop,
         without_paths: Callable[[str], str],
         on_frame: Callable[[int], None],
         on_end: Callable[["Round"], None],
     ) -> None:
-        self._results, self._pending = session.propagate(on_unreadable=self._skipped), session.pending
-        self._session, self._worker, self._loop = session, worker, loop
+        self._session, self._frames, self._worker, self._loop = session, frames, worker, loop
+        self._whole = len(frames) == len(session)
+        self._results = session.propagate(None if self._whole else frames, on_unreadable=self._skipped)
+        self._pending = self._count_pending()
+        self._pending_elsewhere = 0 if self._whole else max(session.pending - self._pending, 0)
         self._without_paths, self._on_frame, self._on_end = without_paths, on_frame, on_end
         self._lines: asyncio.Queue[bytes | None] = asyncio.Queue()
         self.running, self.had_work = True, self._pending > 0
@@ -52,8 +56,8 @@ class Round:
 
     def send(self, event: BaseModel | None) -> None:
         """None closes the stream."""
-        line = event.model_dump_json().encode() + b"\n" if event else None
-        self._loop.call_soon_threadsafe(self._lines.put_nowait, line)
+        # As text, a mask that waits for a slow reader takes far less room.
+        self._loop.call_soon_threadsafe(self._lines.put_nowait, as_line(event) if event else None)
 
     def _step(self) -> None:
         try:
@@ -81,7 +85,7 @@ class Round:
             self.send(FrameEvent(frame=result.frame, score=result.score, pending=self._pending, mask=mask))
         else:
             self._pending, self._exhausted = 0, True
-            self._on_frame(0)
+            self._on_frame(self._pending_elsewhere)
 
     def _skipped(self, error: UnreadableFrameError) -> None:
         self._count_frame()
@@ -89,5 +93,8 @@ class Round:
 
     def _count_frame(self) -> None:
         # Asking the session at every frame would walk the whole video each time.
-        self._pending = max(self._pending - 1, 0) or self._session.pending
-        self._on_frame(self._pending)
+        self._pending = max(self._pending - 1, 0) or self._count_pending()
+        self._on_frame(self._pending + self._pending_elsewhere)
+
+    def _count_pending(self) -> int:
+        return self._session.pending if self._whole else self._session.pending_among(self._frames)

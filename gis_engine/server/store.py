@@ -18,9 +18,10 @@ from gis_engine.errors import GisError, InputError, WriteError
 from gis_engine.io.atomic import replacing
 from gis_engine.io.paths import expand_home
 from gis_engine.io.video import Video, is_cut_off, open_video
-from gis_engine.io.video_file import check_untrusted
+from gis_engine.server.limits import Limits
 from gis_engine.server.messages import Summary
 from gis_engine.server.pictures import jpeg
+from gis_engine.server.uploads import as_video
 
 VERSION = 1
 UPLOAD, WORK, POSTER, _RECORD = "video", "work.gis", "poster.jpg", "record.json"
@@ -30,7 +31,9 @@ _POSTER_SIDE = 480
 class Record(Summary):
     version: int = VERSION
     source: str | None = None  # the path of a video that was named on the command line, which stays where it is
+    upload: str = UPLOAD  # otherwise, its path in its own folder
     digest: str
+    last_object: int = 0  # the last id that was given out
 
 
 class Store:
@@ -56,7 +59,7 @@ class Store:
         return self._root / record.id / name
 
     def video_path(self, record: Record) -> Path:
-        return Path(record.source) if record.source else self.file(record, UPLOAD)
+        return Path(record.source) if record.source else self.file(record, record.upload)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -69,14 +72,16 @@ class Store:
         except OSError as error:
             raise WriteError(f"the server cannot write to its disk: {error.strerror}") from error
 
-    def add_upload(self, draft: Path, name: str, most_frames: int) -> Record:
+    def add_upload(self, draft: Path, name: str, limits: Limits) -> Record:
         """Take in a scratch folder that holds an uploaded file."""
         try:
-            check_untrusted(draft / UPLOAD, most_frames)
-            with closing(open_video(draft / UPLOAD, warn=False)) as video:
+            path = as_video(draft / UPLOAD, name, limits)
+            with closing(open_video(path, warn=False)) as video:
                 record = _describe(video, draft, name, None)
         except InputError as error:
-            raise InputError(str(error).replace(str(draft / UPLOAD), name)) from error
+            place = re.escape(str(draft)) + r"[/\\](video(\.tif)?|pictures[/\\][^/\\\s]+)"
+            raise InputError(re.sub(place, lambda _: name, str(error))) from error
+        record.upload = path.relative_to(draft).as_posix()
         return self._add(draft, record)
 
     def add_local(self, path: Path) -> Record:

@@ -110,9 +110,9 @@ class SessionView:
     def preview(self, frame: int, size: Size) -> np.ndarray:
         """The label map at a smaller size, which is quicker to draw."""
         masks = self._state.masks(check_frame(self.video, frame))
-        if any(isinstance(mask, AnnotatedMask) for mask in masks.values()):
-            return resize_labels(draw_labels(masks, self.size), size)
-        return draw_labels(masks, size)
+        # Only predictions can be drawn at any size.
+        drawn = self.size if any(isinstance(mask, AnnotatedMask) for mask in masks.values()) else size
+        return resize_labels(draw_labels(masks, drawn), size)
 
     def logits(self, frame: int, object_id: int) -> np.ndarray:
         """One object's own logits, fp32 `[height, width]`: above 0 inside it. Objects may overlap."""

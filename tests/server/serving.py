@@ -17,37 +17,69 @@ import numpy as np
 
 import gis_engine.engine
 from gis_engine.cli import main
+from gis_engine.models.base import Prediction
 from gis_engine.server.access import Access
 from gis_engine.server.app import create_app
 from gis_engine.server.limits import Limits
 from gis_engine.server.listening import address, http_server, listen
+from gis_engine.server.runs import encode_runs
 from gis_engine.server.store import Store
 from tests.toy_model import toy_engine
 
 HEIGHT, WIDTH = 48, 64
 
 
-class ToyEngine:
-    """With a `pause` in each step, a round on a long video lasts until a test stops it."""
+class Gate:
+    """Holds up work on another thread at a chosen frame, so that a test can look at it half done."""
 
-    def __init__(self, pause=0, name="toy"):
-        self.pause, self.models = pause, []
-        engine = toy_engine(name, self._slow_down)
+    def __init__(self):
+        self._frame, self._open = None, threading.Event()
+
+    def reach(self, frame):
+        assert frame != self._frame or self._open.wait(60)
+
+    @contextmanager
+    def closed_at(self, frame):
+        self._frame = frame
+        self._open.clear()
+        try:
+            yield
+        finally:
+            self._open.set()
+
+
+class ToyEngine:
+    """With a `pause` in each step, a round on a long video lasts until a test stops it.
+
+    Given frames on which every object is `away`, it is also as sure of each pixel as a real model.
+    """
+
+    def __init__(self, pause=0, name="toy", away=None):
+        self.pause, self.away, self.models = pause, away, []
+        engine, self._gate = toy_engine(name, self._adapt), Gate()
+        self.held_at = self._gate.closed_at
         self.open, self.resume = engine.open, engine.resume
 
-    def _slow_down(self, segmenter):
-        step = segmenter.step
-        segmenter.step = lambda *arguments: time.sleep(self.pause) or step(*arguments)
+    def _adapt(self, segmenter):
+        def step(state, features, toy_step=segmenter.step):
+            time.sleep(self.pause)
+            self._gate.reach(int(features))
+            if self.away is None:
+                return toy_step(state, features)
+            return Prediction(20.0 * (state & (int(features) not in self.away)) - 10, None)
+
+        segmenter.step = step
         self.models.append(segmenter)
 
 
-def movie(frames=12):
+def movie(frames=12, side=None):
     """A lossless file's bytes. Frame t is filled with t % 256."""
+    size = (side, side) if side else (HEIGHT, WIDTH)
     with av.open(file := io.BytesIO(), "w", "matroska") as container:
         stream = container.add_stream("ffv1", 25)
-        stream.codec_context.height, stream.codec_context.width, stream.codec_context.pix_fmt = HEIGHT, WIDTH, "bgr0"
+        stream.codec_context.height, stream.codec_context.width, stream.codec_context.pix_fmt = *size, "bgr0"
         for t in range(frames):
-            picture = np.full((HEIGHT, WIDTH, 3), t % 256, np.uint8)
+            picture = np.full((*size, 3), t % 256, np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         container.mux(stream.encode())
     return file.getvalue()
@@ -67,6 +99,12 @@ def decode(runs, size=(HEIGHT, WIDTH)):
 
 def line(object_id, y):
     return {"type": "scribble", "id": object_id, "points": [[4, y], [40, y]]}
+
+
+def square(object_id, left, top, side):
+    mask = np.zeros((HEIGHT, WIDTH), np.uint8)
+    mask[top : top + side, left : left + side] = 1
+    return {"type": "mask", "id": object_id, "mask": encode_runs(mask)}
 
 
 class Client(httpx.Client):
@@ -107,6 +145,7 @@ def serving(folder, engine=None, access=None, local=None, label_studio=None, **l
         thread.start()
         try:
             eventually(lambda: server.started)
+            client.server, client.library = server, server.config.app.state.library
             yield client
         finally:
             server.should_exit = True

@@ -1,5 +1,6 @@
 """The API against the Python interface, which it must only pass on."""
 
+import base64
 import io
 import itertools
 import json
@@ -16,7 +17,7 @@ from gis_engine import Absent, Click, Mask, Scribble
 from gis_engine.errors import DeviceMemoryError
 from gis_engine.io.formats import FORMATS
 from gis_engine.server.runs import encode_runs
-from tests.server.serving import HEIGHT, WIDTH, ToyEngine, decode, eventually, line, movie, serving
+from tests.server.serving import HEIGHT, WIDTH, ToyEngine, decode, eventually, line, movie, serving, square
 from tests.session.test_saving import write_folder
 from tests.toy_model import toy_frames
 
@@ -205,6 +206,42 @@ def test_a_brush_sets_its_pixels_and_negative_prompts_spare_other_objects(client
     eraser = {"type": "brush", "id": 0, "points": [[28, 30]], "radius": 0}
     expected[8:13, 20] = expected[30, 12] = expected[30, 28] = 0
     assert np.array_equal(decode(client.annotate(video, 0, across, click, eraser)["mask"]), expected)
+
+
+def test_ids_are_never_given_twice_even_after_a_restart(tmp_path):
+    with serving(tmp_path) as client:
+        client.annotate(video := client.add(), 0, line(2, 5), line(4, 9))
+        client.delete(f"{video}/objects/2").raise_for_status()
+        assert [client.post(f"{video}/objects").json()["id"] for _ in range(2)] == [1, 3]
+    with serving(tmp_path) as client:
+        assert client.state(video)["next_object"] == client.post(f"{video}/objects").json()["id"] == 5
+
+
+def test_a_watcher_learns_of_changes_without_opening_the_video(client):
+    video = client.add()
+    assert client.get(f"{video}/revision").json()["revision"] is None
+    revision = client.annotate(video, 0, line(1, 5))["video"]["revision"]
+    client.post(f"{video}/close").raise_for_status()
+    assert client.get(f"{video}/revision").json() == {"revision": revision, "propagating": False}
+
+
+def test_a_round_in_a_range_and_the_lanes_that_it_leaves(client):
+    client.annotate(video := client.add(), 5, square(1, 4, 8, 16), square(2, 32, 8, 16))
+    *events, end = map(json.loads, client.post(f"{video}/propagate?start=4&stop=8").text.splitlines())
+    assert [(each["frame"], each["pending"]) for each in events] == [(4, 2), (6, 1), (7, 0)]
+    assert end["finished"] and end["video"]["pending"] == 8
+    for frame in 5, 6:
+        small = decode(client.get(f"{video}/frames/{frame}/mask?shrink=4").json(), (HEIGHT // 4, WIDTH // 4))
+        assert np.array_equal(small, client.labels(video, frame)[::4, ::4])
+    timeline = client.get(f"{video}/timeline").json()
+    lane, scores = timeline["lanes"][0], client.get(f"{video}/scores").json()["1"]
+    assert (lane["present"], lane["outdated"]) == ([[4, 8]], [[0, 4], [8, 12]])
+    assert [*base64.b64decode(lane["scores"])] == [round(100 * score) for score in scores]
+    assert {each["frame"] for each in timeline["advice"]} == {4, 5, 6, 7}
+    client.annotate(video, 7, line(2, 40))
+    again = client.get(f"{video}/timeline?known={lane['digest']}").json()["lanes"]
+    assert [each["scores"] is None for each in again] == [True, False]
+    assert client.post(f"{video}/propagate?start=4&stop=13").status_code == 404
 
 
 def test_the_openapi_document_describes_prompts_and_events(client):

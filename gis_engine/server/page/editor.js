@@ -1,61 +1,69 @@
 // Ties the editor's parts together, and says what each control does.
 
-import { download } from "./api.js";
 import { ScoreScale } from "./colours.js";
-import { byId, complain, oncePerRefresh, onResize, toast } from "./dom.js";
+import { byId, clamp, control, listener, oncePerRefresh } from "./dom.js";
+import { Edits } from "./edits.js";
+import { askForExport } from "./exporting.js";
+import { askForImport } from "./importing.js";
 import { bindKeys } from "./keys.js";
-import { forgetPanels, showObjects, showSuggestions } from "./panels.js";
+import { bindNavigation } from "./navigation.js";
+import { complain, toast } from "./notices.js";
+import { showObjects } from "./objects.js";
 import { Player } from "./player.js";
+import { keepInTouch } from "./presence.js";
+import { Selection } from "./selection.js";
 import { Stage } from "./stage.js";
-import { showFacts, showStatus } from "./status.js";
-import { paintTimeline, scrubWith } from "./timeline.js";
+import { showFacts, showFrame, showWork } from "./status.js";
+import { adviceOf, markCurrentSuggestion, showSuggestions } from "./suggestions.js";
+import { Timeline } from "./timeline.js";
+import { bindToolbar, firstSettings, showToolbar } from "./toolbar.js";
 import { Work } from "./work.js";
 
-const AWAY_AFTER_MS = 20_000;
-
 export function openEditor(state, firstFrame, signal) {
-  const work = new Work(state, signal);
-  const settings = { tool: "draw", object: state.objects[0]?.id ?? 1, masks: true, doubt: false };
-  const listen = (target, type, handle) => target.addEventListener(type, handle, { signal });
+  const [work, settings, listen] = [new Work(state, signal), firstSettings(), listener(signal)];
+  const selection = new Selection(work);
+  let scale = new ScoreScale(state.scores);
   // Whether the view travels with the round. Any move by the user ends that.
   let following = false;
-  let generation = work.generation;
-  let lastInput = performance.now();
+
+  function renderFrame() {
+    showFrame(work, selection, player, scale);
+    markCurrentSuggestion(player.frame);
+    timeline.showFrame(player.frame);
+  }
 
   const render = oncePerRefresh(() => {
     if (signal.aborted) return;
-    const scale = new ScoreScale(work.state.scores);
-    showStatus(work, player, settings, scale);
-    showObjects(work.state, settings.object, { select, nameClass, absent, remove });
-    showSuggestions(work, suggestions(), scale, player.frame, visit);
-    paintTimeline(byId("timeline"), work.state, scale, suggestions(), player.frame);
+    scale = new ScoreScale(work.state.scores);
+    showWork(work, selection, settings, scale);
+    showObjects(selection, { select, toggle, nameClass: () => edits.nameClass() });
+    showSuggestions(work, selection, scale, visit);
+    timeline.show(scale, adviceOf(work, selection));
+    renderFrame();
   });
-  // A frame that arrives late must not slide under a stroke.
-  const onShow = (scene) => (stage.stroke && stage.stroke.frame !== scene.frame) || stage.show(scene);
-  const player = new Player(work, settings, { onShow, onChange: render }, signal);
-  const stage = new Stage(byId("stage"), [state.width, state.height], settings, { onBegin, onStroke }, signal);
 
-  function onBegin(frame) {
+  const onChange = oncePerRefresh(() => signal.aborted || renderFrame());
+  const player = new Player(work, settings, { shrink: () => stage.shrink, onShow: (scene) => stage.show(scene), onChange }, signal);
+  const stage = new Stage([state.width, state.height], settings, selection, { onBegin, onStroke, onZoom: player.refresh }, signal);
+  const timeline = new Timeline(work, selection, { seek, select }, signal);
+  const edits = new Edits(work, selection, player, { seek, select });
+
+  function onBegin(tool, frame) {
+    if (!edits.allows(tool)) return false;
     seek(frame);
-    report();
+    work.check({ frame, drawing: true });
+    return true;
   }
 
-  async function onStroke(frame, prompts) {
-    set({ masks: true });
-    if (!prompts[0].id && !work.state.objects.length && !work.waiting) return toast("Draw on an object first.");
-    await work.annotate(frame, prompts);
+  async function onStroke(stroke) {
+    if (!settings.masks) set({ masks: true });
+    await edits.apply(stroke, stage.shown.mask);
     await player.refresh();
   }
 
-  function report() {
-    const moving = player.playing || following;
-    return work.report({ frame: moving ? null : player.frame, drawing: Boolean(stage.stroke) });
-  }
-
-  function suggestions() {
-    const { scores, suggestions } = work.state;
-    const begun = work.state.rounds || scores.some((score) => score > 0 && score < 1);
-    return begun && !work.round ? suggestions.filter((frame) => scores[frame] < 1) : [];
+  function focus() {
+    const watching = player.playing || player.moving;
+    return { frame: watching || following ? null : player.frame, drawing: Boolean(stage.stroke), watching };
   }
 
   function seek(frame) {
@@ -65,39 +73,37 @@ export function openEditor(state, firstFrame, signal) {
 
   /** Goes to a suggested frame, ready to draw on the object that it is for. */
   function visit(frame) {
-    const advice = work.state.advice.find((each) => each.frame === frame);
+    const advice = work.lanes.advice.find((each) => each.frame === frame);
     seek(frame);
-    if (advice) set({ object: advice.object_id });
+    if (advice) select(advice.object_id);
   }
 
   function set(changes) {
     Object.assign(settings, changes);
+    showToolbar(settings);
+    if ("doubt" in changes) player.refresh();
     stage.repaint();
     render();
   }
 
-  const exists = (id) => work.state.objects.some((object) => object.id === id);
-  const select = (object) => set({ object, tool: settings.tool === "erase" ? "draw" : settings.tool });
-  const absent = (id) => exists(id) && work.annotate(player.frame, [{ type: "absent", id }]);
-  const annotated = () => work.state.objects.flatMap((object) => object.annotated).sort((a, b) => a - b);
-
-  function nameClass(id) {
-    const object = work.state.objects.find((each) => each.id === id);
-    const name = object && prompt(`What is object ${id}? Exports use this name as its class.`, object.class_name);
-    if (name) work.setClass(id, name);
+  function select(id) {
+    selection.select(id);
+    // There is nothing yet to take away from a new object.
+    set(id === null && ["exclude", "eraser"].includes(settings.tool) ? { tool: "include" } : {});
   }
 
-  async function remove(id) {
-    if (!exists(id)) return;
-    await work.remove(id);
-    if (exists(id)) return;
-    toast(`Object ${id} removed. Ctrl+Z brings it back.`);
-    if (id === settings.object) select(work.state.objects[0]?.id ?? 1);
+  function selectBeside(step) {
+    const { ids, id } = selection;
+    if (ids.length) select(ids[clamp((ids.includes(id) ? ids.indexOf(id) : ids.length) + step, 0, ids.length - 1)]);
+  }
+
+  function toggle(kind, id) {
+    selection.toggle(kind, id);
+    set({});
   }
 
   async function propagate() {
-    if (work.round) return work.cancel();
-    if (!work.unfinished && !work.waiting) return;
+    if (work.round) return;
     const origin = player.frame;
     following = !player.playing;
     const finished = await work.propagate();
@@ -105,86 +111,57 @@ export function openEditor(state, firstFrame, signal) {
   }
 
   const actions = {
-    draw: () => set({ tool: "draw" }),
-    erase: () => set({ tool: "erase" }),
-    box: () => set({ tool: "box" }),
-    masks: () => set({ masks: !settings.masks }),
-    doubt() {
-      set({ doubt: !settings.doubt });
-      player.refresh();
-    },
-    newObject() {
-      // A stroke on its way is about to create the selected object.
-      select(Math.max(work.state.objects.at(-1)?.id ?? 0, work.waiting ? settings.object : 0) + 1);
-    },
-    selectByKey: (event) => select(Number(event.key)),
-    nameClass: () => nameClass(settings.object),
-    absent: () => absent(settings.object),
-    remove: () => remove(settings.object),
-    undo: () => (work.state.can_undo || work.waiting) && work.undo(),
-    redo: () => (work.state.can_redo || work.waiting) && work.redo(),
+    ...bindToolbar(settings, set, signal),
+    ...bindNavigation(work, selection, player, { seek, visit }, signal),
+    newObject: () => select(null),
+    selectByKey: ({ key }) => selection.exists(Number(key)) && select(Number(key)),
+    previousObject: () => selectBeside(-1),
+    nextObject: () => selectBeside(1),
+    hide: () => toggle("hidden", selection.id),
+    lock: () => toggle("locked", selection.id),
+    nameClass: () => edits.nameClass(),
+    absent: () => edits.absent(),
+    remove: () => edits.remove(),
+    undo: () => edits.step("undo"),
+    redo: () => edits.step("redo"),
     propagate,
+    // The second half of a double click must not undo the first.
+    propagateOrStop: ({ detail }) => detail < 2 && (work.round || work.state.propagating ? work.cancel() : propagate()),
     stop: () => (stage.stroke ? stage.abandon() : work.round && work.cancel()),
-    suggested() {
-      const frames = suggestions();
-      visit(frames[(frames.indexOf(player.frame) + 1) % frames.length]);
-    },
     play() {
       following = false;
       player.toggle();
+      work.check(focus());
     },
-    previous: (event) => seek(player.frame - (event.shiftKey ? 10 : 1)),
-    next: (event) => seek(player.frame + (event.shiftKey ? 10 : 1)),
-    previousAnnotated: () => seek(annotated().findLast((frame) => frame < player.frame)),
-    nextAnnotated: () => seek(annotated().find((frame) => frame > player.frame)),
-    first: () => seek(0),
-    last: () => seek(state.frames - 1),
     zoomIn: () => stage.zoomBy(1.5),
     zoomOut: () => stage.zoomBy(1 / 1.5),
-    fit: () => stage.fit(),
-    openDownloads: () => work.state.objects.length && byId("formats").showPopover(),
+    fit: () => stage.zoomBy(0),
+    fewerFrames: () => timeline.zoomBy(3),
+    moreFrames: () => timeline.zoomBy(1 / 3),
+    taller: () => (control("taller").ariaPressed = byId("timeline").classList.toggle("tall")),
+    import: () => askForImport(work),
+    download: () => selection.ids.length && askForExport(work, selection),
     help: () => byId("help").showModal(),
   };
 
   bindKeys(actions, signal);
-  scrubWith(byId("timeline"), state.frames, seek, signal);
-  onResize(byId("timeline"), render, signal);
-  listen(byId("editor"), "click", (event) => {
-    const { action, format } = event.target.closest("button")?.dataset ?? {};
-    actions[action]?.(event);
-    if (!format) return;
-    byId("formats").hidePopover();
-    const partial = work.unfinished;
-    toast(partial ? "Downloading only the finished frames." : "Preparing the download…");
-    download(`${work.path}/export?format=${format}&partial=${partial}`).catch(complain);
-  });
-  listen(byId("formats"), "toggle", (event) => event.newState === "open" && event.target.firstElementChild.focus());
-  listen(byId("frame"), "change", (event) => {
-    seek(event.target.valueAsNumber);
-    event.target.blur();
-  });
-  listen(work, "frame", ({ detail: frame }) => {
-    if (following) player.seek(frame);
-    else if (frame === player.frame) player.refresh();
-  });
+  listen(byId("editor"), "click", (event) => actions[event.target.closest("button")?.dataset.action]?.(event));
+  listen(work, "frame", ({ detail: frame }) => (following ? player.seek(frame) : frame === player.frame && player.refresh()));
+  listen(work, "masks", player.refresh);
   listen(work, "change", () => {
-    if (generation !== work.generation) player.refresh();
-    generation = work.generation;
+    selection.update();
     render();
   });
+  listen(work, "gone", () => {
+    byId("toasts").replaceChildren();
+    complain(new Error(`Someone has deleted ${state.name}, with its masks.`));
+    location.hash = "";
+  });
+  signal.addEventListener("abort", () => work.round && toast(`The round on ${state.name} goes on while this page is open.`));
+  keepInTouch(work, player, focus, signal);
 
-  for (const type of ["pointermove", "pointerdown", "keydown"]) {
-    listen(window, type, () => (lastInput = performance.now()));
-  }
-  const clock = setInterval(() => {
-    const present = performance.now() - lastInput < AWAY_AFTER_MS || work.round;
-    if (!present || document.hidden) return;
-    report();
-    history.replaceState(null, "", `#video=${state.id}&frame=${player.frame}`);
-  }, 1000);
-  signal.addEventListener("abort", () => clearInterval(clock));
-
-  forgetPanels();
+  for (const id of ["objects", "suggestions"]) byId(id).replaceChildren();
   showFacts(state);
+  set({});
   player.seek(firstFrame);
 }

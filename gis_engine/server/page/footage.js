@@ -4,47 +4,74 @@ import { image, json } from "./api.js";
 
 const LONGEST_SIDE = 3840;
 const PICTURE_PIXELS_KEPT = 60e6;
-const MASKS_KEPT = 2000;
+const MASKS_KEPT = 1000;
 // Even a well-tracked background is seldom trusted far above this, so the veil starts below it.
 const DOUBTED_BELOW = 0.35 * 255;
 
-/** Promises by frame. The least recently used go first, and a failure is not kept. */
-class Recent extends Map {
-  constructor(limit, load) {
-    super();
-    Object.assign(this, { limit, load });
+/** Promises, up to a total cost. The least recently used go first, and a failure is not kept. */
+class Recent {
+  #entries = new Map();
+
+  constructor(room) {
+    this.room = room;
   }
 
-  fetch(frame) {
-    const entry = this.get(frame) ?? this.load(frame);
-    if (!this.has(frame)) entry.catch(() => this.get(frame) === entry && this.delete(frame));
-    this.keep(frame, entry);
-    return entry;
+  has(key) {
+    return this.#entries.has(key);
   }
 
-  keep(frame, entry) {
-    this.delete(frame);
-    this.set(frame, entry);
-    if (this.size > this.limit) this.delete(this.keys().next().value);
+  fetch(key, load, cost) {
+    const promise = this.#entries.get(key)?.promise ?? load();
+    if (!this.has(key)) promise.catch(() => this.#entries.get(key)?.promise === promise && this.#drop(key));
+    this.keep(key, promise, cost);
+    return promise;
+  }
+
+  keep(key, promise, cost = 1) {
+    this.#drop(key);
+    this.#entries.set(key, { promise, cost });
+    this.room -= cost;
+    while (this.room < 0) this.#drop(this.#entries.keys().next().value);
+  }
+
+  #drop(key) {
+    this.room += this.#entries.get(key)?.cost ?? 0;
+    this.#entries.delete(key);
   }
 }
 
+/** `shrink` divides a frame's sides. Smaller pictures and masks come sooner, and are quicker to show. */
 export class Footage {
-  constructor({ id, width, height }) {
-    this.path = (frame) => `/${id}/frames/${frame}`;
-    const kept = Math.max(8, Math.floor(PICTURE_PIXELS_KEPT / (width * height)));
-    this.pictures = new Recent(kept, (frame) => image(`${this.path(frame)}?side=${LONGEST_SIDE}`));
-    this.thumbnails = new Recent(16, (frame) => image(`${this.path(frame)}?side=320`));
-    this.masks = new Recent(MASKS_KEPT, (frame) => json("GET", `${this.path(frame)}/mask`));
+  #pictures = new Recent(PICTURE_PIXELS_KEPT);
+  #masks = new Recent(MASKS_KEPT);
+
+  constructor(path, { width, height }) {
+    Object.assign(this, { width, height, path: (frame) => `${path}/frames/${frame}` });
+  }
+
+  picture(frame, shrink) {
+    shrink = Math.max(shrink, Math.ceil(Math.max(this.width, this.height) / LONGEST_SIDE));
+    const load = () => image(`${this.path(frame)}?shrink=${shrink}`);
+    return this.#pictures.fetch(`${frame}/${shrink}`, load, (this.width * this.height) / shrink ** 2);
+  }
+
+  /** { ids, lengths, width, height }. It may be at full size, if that is at hand. */
+  mask(frame, shrink) {
+    if (this.#masks.has(`${frame}/1`)) shrink = 1;
+    const load = async () => this.#sized(await json("GET", `${this.path(frame)}/mask?shrink=${shrink}`), shrink);
+    return this.#masks.fetch(`${frame}/${shrink}`, load);
   }
 
   setMask(frame, runs) {
-    this.masks.keep(frame, Promise.resolve(runs));
+    this.#masks.keep(`${frame}/1`, Promise.resolve(this.#sized(runs, 1)));
   }
 
-  prefetch(frame) {
-    this.pictures.fetch(frame);
-    this.masks.fetch(frame);
+  forgetMasks() {
+    this.#masks = new Recent(MASKS_KEPT);
+  }
+
+  #sized(runs, shrink) {
+    return { ...runs, width: Math.ceil(this.width / shrink), height: Math.ceil(this.height / shrink) };
   }
 
   /** A magenta veil, thickest where the model is least sure. */

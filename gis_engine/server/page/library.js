@@ -1,65 +1,47 @@
-// The list of videos, and uploads.
+// The list of videos, which follows what others add and delete.
 
-import { image, json, request, upload } from "./api.js";
-import { byId, complain, counted, duration, element, iconButton } from "./dom.js";
+import { image, json, request } from "./api.js";
+import { byId, counted, duration, element, iconButton, keepChildren, setLabel, setText } from "./dom.js";
+import { complain } from "./notices.js";
+import { forget } from "./remembered.js";
+
+const LOOK_EVERY_MS = 2000;
 
 const posters = new IntersectionObserver((entries) => {
   for (const { target: canvas } of entries.filter((entry) => entry.isIntersecting)) {
     posters.unobserve(canvas);
-    image(`/${canvas.dataset.video}/poster`).then((poster) => {
+    image(`/videos/${canvas.dataset.video}/poster`).then((poster) => {
       Object.assign(canvas, { width: poster.width, height: poster.height }).getContext("2d").drawImage(poster, 0, 0);
     }, complain);
   }
 });
 
-export async function showLibrary() {
-  const videos = await json("GET", "");
-  posters.disconnect();
-  byId("videos").replaceChildren(...videos.map(card));
+export function showLibrary(signal) {
+  const timer = setInterval(() => document.hidden || listVideos(), LOOK_EVERY_MS);
+  signal.addEventListener("abort", () => clearInterval(timer));
+  listVideos();
 }
 
-function card(video) {
+export async function listVideos() {
+  const videos = await json("GET", "/videos").catch(complain);
+  if (!videos) return;
+  const byKey = new Map(videos.map((video) => [video.id, video]));
+  for (const item of keepChildren(byId("videos"), [...byKey.keys()], (id) => card(byKey.get(id)))) {
+    const { frames, cut_off, rounds, seconds } = byKey.get(item.key);
+    const effort = rounds ? `${counted(rounds, "round")} in ${duration(seconds)}` : "no rounds yet";
+    setText(item.querySelector("span"), `${counted(frames, "frame")} ${cut_off ? "(cut off) " : ""}· ${effort}`);
+  }
+}
+
+function card({ id, name }) {
   const poster = element("canvas");
-  poster.dataset.video = video.id;
+  poster.dataset.video = id;
   posters.observe(poster);
-  const effort = video.rounds ? `${counted(video.rounds, "round")} in ${duration(video.seconds)}` : "no rounds yet";
-  const link = element(
-    "a",
-    { href: `#video=${video.id}`, title: video.name },
-    poster,
-    element("strong", {}, video.name),
-    element("span", {}, `${counted(video.frames, "frame")} ${video.cut_off ? "(cut off) " : ""}· ${effort}`),
-  );
-  const remove = () => {
-    if (!confirm(`Delete ${video.name} and its masks from the server? This cannot be undone.`)) return;
-    request("DELETE", `/${video.id}`).then(showLibrary).catch(complain);
-  };
-  return element("li", {}, link, iconButton("bin", "Delete", remove));
-}
-
-async function uploadAll(files) {
-  const [text, bar] = [byId("drop-text"), byId("uploaded")];
-  if (!bar.hidden) return complain(new Error("Wait for the upload under way."));
-  const invitation = text.textContent;
-  let video;
-  bar.hidden = false;
-  for (const file of files) {
-    text.textContent = `Uploading ${file.name}`;
-    video = await upload(file, (share) => (bar.value = share)).catch(complain);
-  }
-  [text.textContent, bar.hidden, byId("file").value] = [invitation, true, ""];
-  if (files.length === 1 && video && !byId("library").hidden) location.hash = `video=${video.id}`;
-  else await showLibrary().catch(complain);
-}
-
-export function acceptUploads() {
-  byId("file").onchange = (event) => uploadAll([...event.target.files]);
-  for (const type of ["dragover", "dragleave", "drop"]) {
-    // Also in the editor, where the browser would leave the page to show the file.
-    addEventListener(type, (event) => {
-      event.preventDefault();
-      byId("drop").classList.toggle("over", type === "dragover");
-      if (type === "drop" && !byId("library").hidden) uploadAll([...event.dataTransfer.files]);
-    });
-  }
+  const link = element("a", { href: `#video=${id}`, title: name }, poster, element("strong", {}, name), element("span"));
+  const bin = iconButton("bin", () => {
+    if (!confirm(`Delete ${name} and its masks from the server, for everyone? This cannot be undone.`)) return;
+    request("DELETE", `/videos/${id}`).then(() => forget(`objects-${id}`)).then(listVideos, complain);
+  });
+  setLabel(bin, "Delete");
+  return element("li", {}, link, bin);
 }

@@ -1,45 +1,50 @@
-// Shows the library, or the video that the address names.
+// Shows the library, the video that the address names, or the form that asks for the token.
 
-import { json, useToken } from "./api.js";
-import { byId, complain, toast } from "./dom.js";
+import { json } from "./api.js";
+import { byId } from "./dom.js";
 import { openEditor } from "./editor.js";
-import { acceptUploads, showLibrary } from "./library.js";
+import { showLibrary } from "./library.js";
+import { complain, toast } from "./notices.js";
+import { acceptToken, askForToken, takeTokenFromLink } from "./signin.js";
+import { acceptUploads } from "./uploads.js";
 
 let leaving = new AbortController();
 
-async function route() {
+/** Ends whatever the last view was doing, and gives the signal that will end the next. */
+function leave() {
   leaving.abort();
-  const { signal } = (leaving = new AbortController());
+  for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close();
+  return (leaving = new AbortController()).signal;
+}
+
+function show(view, title) {
+  for (const main of document.querySelectorAll("main")) main.hidden = main.id !== view;
+  document.title = title ? `${title} · gis-engine` : "gis-engine";
+}
+
+async function route() {
+  const signal = leave();
+  takeTokenFromLink();
   const address = new URLSearchParams(location.hash.slice(1));
-  if (address.has("token")) {
-    useToken(address.get("token"));
-    address.delete("token");
-    history.replaceState(null, "", `#${address}`);
-  }
   const slow = setTimeout(() => toast("Opening…"), 700);
-  const path = address.has("video") && `/${encodeURIComponent(address.get("video"))}`;
+  const path = address.has("video") && `/videos/${encodeURIComponent(address.get("video"))}`;
   const state = path && (await json("GET", path).catch(complain));
   clearTimeout(slow);
   if (signal.aborted) return;
-  byId("editor").hidden = !state;
-  byId("library").hidden = Boolean(state);
-  document.title = state ? `${state.name} · gis-engine` : "gis-engine";
+  show(state ? "editor" : "library", state?.name);
   if (state) return openEditor(state, Number(address.get("frame")), signal);
-  // Cleared, so that choosing the same video tries again; but kept for when the token has been given.
-  if (!byId("sign-in").open) history.replaceState(null, "", "#");
-  await showLibrary().catch(complain);
+  // Cleared, so that choosing the same video tries again.
+  history.replaceState(null, "", "#");
+  showLibrary(signal);
 }
 
-function signIn() {
-  useToken(byId("token").value);
-  byId("sign-in").close();
-  byId("toasts").replaceChildren();
-  route();
-}
-
-byId("use-token").onclick = signIn;
-byId("token").onkeyup = (event) => event.key === "Enter" && signIn();
-byId("close-help").onclick = () => byId("help").close();
+addEventListener("unauthorized", () => {
+  leave();
+  show("sign-in");
+  askForToken();
+});
 addEventListener("hashchange", route);
+for (const button of document.querySelectorAll("[data-close]")) button.onclick = () => button.closest("dialog").close();
+acceptToken(route);
 acceptUploads();
 route();

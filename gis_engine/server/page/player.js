@@ -1,20 +1,22 @@
 // Which frame is in view. It loads one at a time, always the latest wanted, so scrubbing never queues up.
 
-import { clamp, complain } from "./dom.js";
-import { shapesOf } from "./shapes.js";
+import { clamp, oneAtATime } from "./dom.js";
+import { complain } from "./notices.js";
 
 const FRAMES_AHEAD = 3;
+// Until the frame has stood still for this long, its mask need be no finer than the screen.
+const SETTLES_AFTER_MS = 150;
 
 export class Player {
   frame = 0;
   playing = false;
-  #loading = null;
-  #stale = false;
+  moving = false;
   #plays = 0;
+  #settling = null;
 
-  /** `onShow` gets each scene that has loaded, and `onChange` is told of the rest. */
-  constructor(work, settings, { onShow, onChange }, signal) {
-    Object.assign(this, { work, settings, onShow, onChange, signal });
+  /** `onShow` gets each scene that has loaded, and `onChange` is told of the rest. `shrink()` suits the screen. */
+  constructor(work, settings, { shrink, onShow, onChange }, signal) {
+    Object.assign(this, { work, settings, shrink, onShow, onChange, signal });
   }
 
   seek(frame) {
@@ -22,42 +24,57 @@ export class Player {
     return this.#go(frame);
   }
 
-  /** Load the frame again, as its masks may have changed. */
-  refresh() {
-    this.#stale = true;
-    return (this.#loading ??= this.#load());
-  }
+  /** Load the frame again, as its masks or its size on the screen may have changed. */
+  refresh = oneAtATime(async () => {
+    if (this.signal.aborted) return;
+    const [{ frame, moving }, { footage, state }, shrink] = [this, this.work, this.shrink()];
+    const doubt = this.settings.doubt && state.scores[frame] > 0 && footage.doubt(frame);
+    const parts = [footage.picture(frame, shrink), footage.mask(frame, moving ? shrink : 1), doubt];
+    const [picture, mask, veil] = await Promise.all(parts.map((part) => part && part.catch(complain)));
+    if (!this.signal.aborted) this.onShow({ frame, picture, mask, veil, moving });
+  });
 
+  /** Plays the range, over and over. */
   async toggle() {
     this.playing = !this.playing;
     this.onChange();
-    const [play, { frames, fps }] = [++this.#plays, this.work.state];
+    const [play, interval] = [++this.#plays, 1000 / this.work.state.fps];
     for (let due = performance.now(); this.playing && play === this.#plays && !this.signal.aborted; ) {
-      for (let ahead = 1; ahead <= FRAMES_AHEAD; ahead++) this.work.footage.prefetch((this.frame + ahead) % frames);
-      await this.#go((this.frame + 1) % frames);
+      const next = this.#after(this.frame);
+      const shown = this.#go(next);
+      for (let ahead = 0, frame = next; ahead < FRAMES_AHEAD; ahead++) this.#prefetch((frame = this.#after(frame)));
+      await shown;
       // If frames come late, it plays slower and skips none: each is there to be checked.
-      due = Math.max(due + 1000 / fps, performance.now());
+      due = Math.max(due + interval, performance.now() - interval);
       await new Promise((resolve) => setTimeout(resolve, due - performance.now()));
     }
   }
 
+  #after(frame) {
+    const { start, stop } = this.work.range;
+    return frame + 1 >= start && frame + 1 < stop ? frame + 1 : start;
+  }
+
+  #prefetch(frame) {
+    this.work.footage.picture(frame, this.shrink());
+    this.work.footage.mask(frame, this.shrink());
+  }
+
   #go(frame) {
-    this.frame = clamp(Math.round(frame) || 0, 0, this.work.state.frames - 1);
+    frame = clamp(Math.round(frame) || 0, 0, this.work.state.frames - 1);
+    if (frame !== this.frame) this.#stir();
+    this.frame = frame;
     this.onChange();
     return this.refresh();
   }
 
-  async #load() {
-    const { footage } = this.work;
-    while (this.#stale) {
-      this.#stale = false;
-      const { frame } = this;
-      const doubted = this.settings.doubt && this.work.state.scores[frame] > 0;
-      const parts = [footage.pictures.fetch(frame), footage.masks.fetch(frame), doubted && footage.doubt(frame)];
-      const [picture, runs, doubt] = await Promise.all(parts.map((part) => part && part.catch(complain)));
-      if (this.signal.aborted) break;
-      this.onShow({ frame, picture, doubt, shapes: runs ? shapesOf(runs, this.work.state.width) : [] });
-    }
-    this.#loading = null;
+  #stir() {
+    this.moving = this.#settling !== null;
+    clearTimeout(this.#settling);
+    this.#settling = setTimeout(() => {
+      const wasMoving = this.moving;
+      [this.moving, this.#settling] = [false, null];
+      if (wasMoving) this.refresh();
+    }, SETTLES_AFTER_MS);
   }
 }

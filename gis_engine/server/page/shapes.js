@@ -1,9 +1,8 @@
-// Masks as paths, which stay sharp at any zoom and cost by their outline, not their area.
+// Pixels as paths, which stay sharp at any zoom and cost by their outline, not their area.
+// "Rows" are a Map from y to the x at which that row's spans start and end, in order.
 
-import { objectColour } from "./colours.js";
-
-/** For each object, for each row, the x at which its spans start and end. */
-function spansByRow({ ids, lengths }, width) {
+/** Each object's rows. */
+function rowsByObject({ ids, lengths, width }) {
   const objects = new Map();
   let end = 0;
   ids.forEach((id, run) => {
@@ -20,8 +19,20 @@ function spansByRow({ ids, lengths }, width) {
   return objects;
 }
 
-function trace(rows) {
-  const [area, outline] = [new Path2D(), new Path2D()];
+/** Adds the pixels from `start` to before `end`, joining the spans that they touch. */
+export function addSpan(rows, y, start, end) {
+  if (!rows.has(y)) rows.set(y, []);
+  const ends = rows.get(y);
+  let first = 0;
+  while (ends[first + 1] < start) first += 2;
+  let last = first;
+  for (; ends[last] <= end; last += 2) [start, end] = [Math.min(start, ends[last]), Math.max(end, ends[last + 1])];
+  ends.splice(first, last - first, start, end);
+}
+
+/** { area, outline, box }, with the box as [left, top, right, bottom]. */
+export function trace(rows) {
+  const [area, outline, box] = [new Path2D(), new Path2D(), [Infinity, Infinity, 0, 0]];
   const line = (x0, y0, x1, y1) => {
     outline.moveTo(x0, y0);
     outline.lineTo(x1, y1);
@@ -36,24 +47,31 @@ function trace(rows) {
     for (const x of ends) line(x, y, x, y + 1);
     edgesAbove(y);
     if (!rows.has(y + 1)) edgesAbove(y + 1);
+    box.splice(0, 4, Math.min(box[0], ends[0]), Math.min(box[1], y), Math.max(box[2], ends.at(-1)), Math.max(box[3], y + 1));
   }
-  return { area, outline };
+  return { area, outline, box };
 }
 
-export function shapesOf(runs, width) {
-  return [...spansByRow(runs, width)].map(([id, rows]) => ({ id, ...trace(rows) }));
+const traced = new WeakMap();
+
+/** A mask's objects, each as { id, area, outline, box }. */
+export function shapesOf(mask) {
+  if (!traced.has(mask)) traced.set(mask, [...rowsByObject(mask)].map(([id, rows]) => ({ id, ...trace(rows) })));
+  return traced.get(mask);
 }
 
-/** `context` is in the frame's pixels, each `scale` screen pixels wide. */
-export function paintShapes(context, shapes, scale, selected) {
+/** `context` is in the mask's pixels, each `scale` screen pixels wide. `styleOf(id)` gives nothing for a hidden object. */
+export function paintShapes(context, mask, scale, styleOf) {
   context.save();
   context.lineCap = "square";
-  for (const { id, area, outline } of shapes) {
-    context.fillStyle = context.strokeStyle = objectColour(id);
-    context.globalAlpha = id === selected ? 0.42 : 0.3;
-    context.fill(area);
-    context.globalAlpha = 1;
-    context.lineWidth = (id === selected ? 2 : 1.25) / scale;
+  for (const { id, area, outline } of shapesOf(mask)) {
+    const style = styleOf(id);
+    if (!style) continue;
+    context.fillStyle = context.strokeStyle = style.colour;
+    context.globalAlpha = style.fill;
+    if (style.fill) context.fill(area);
+    context.globalAlpha = style.edge;
+    context.lineWidth = (style.selected ? 2 : 1) / scale;
     context.stroke(outline);
   }
   context.restore();

@@ -1,151 +1,160 @@
-// The canvas that shows a frame and takes strokes, with zoom and pan.
+// Shows a frame, and takes strokes on it. They have a canvas of their own, so that drawing does not repaint the masks.
 
-import { objectColour } from "./colours.js";
-import { clamp, freshContext, oncePerRefresh, onResize } from "./dom.js";
-import { paintShapes } from "./shapes.js";
+import { byId, freshContext, listener, oncePerRefresh, onResize } from "./dom.js";
+import { paintShapes, shapesOf } from "./shapes.js";
+import { hasSize, opposite, paintRimmed, startStroke } from "./strokes.js";
+import { tinted } from "./tint.js";
+import { Viewport } from "./viewport.js";
 
-const MARGIN = 12;
-const SMALLEST_BOX = 3;
+const ERASING = "#ffffff";
 
 export class Stage {
-  /** { frame, picture, shapes, doubt } */
+  /** { frame, picture, mask, veil, moving } */
   shown = null;
-  /** The one being drawn: { type, id, frame, points }. */
+  /** The one being drawn. Beside its own members it has the `frame` and the `target` that it began on. */
   stroke = null;
   /** Finished strokes stay in sight until their mask arrives. */
   #sent = new Set();
-  #zoom = 1;
-  #pan = [0, 0];
+  /** Where the pointer is on the stage, if it is there. */
+  #pointer = null;
+  #panning = false;
 
-  /** `settings` holds the tool, the object and what to show. `onStroke` returns a promise. */
-  constructor(canvas, size, settings, { onBegin, onStroke }, signal) {
-    Object.assign(this, { canvas, size, settings, onBegin, onStroke });
-    this.repaint = oncePerRefresh(() => signal.aborted || this.#paint());
-    const listen = (type, handle) => canvas.addEventListener(type, handle, { signal, passive: false });
-    listen("pointerdown", (event) => this.#begin(event));
-    listen("pointermove", (event) => this.#move(event));
-    listen("pointerup", (event) => event.isPrimary && this.#end());
-    listen("pointercancel", () => this.abandon());
-    listen("wheel", (event) => this.#wheel(event));
-    listen("contextmenu", (event) => event.preventDefault());
-    onResize(canvas, () => this.#paint(), signal);
+  /** `onBegin` may refuse a stroke, and `onStroke` returns a promise. */
+  constructor(size, settings, selection, { onBegin, onStroke, onZoom }, signal) {
+    Object.assign(this, { size, settings, selection, onBegin, onStroke, onZoom, viewport: new Viewport(size) });
+    const [stage, listen] = [byId("stage"), listener(signal)];
+    const [paintScene, paintInk] = [() => this.#paintScene(), () => this.#paintInk()];
+    this.repaintInk = oncePerRefresh(() => signal.aborted || paintInk());
+    this.repaint = oncePerRefresh(() => signal.aborted || [paintScene(), paintInk()]);
+    listen(stage, "pointerdown", (event) => this.#begin(event));
+    listen(stage, "pointermove", (event) => this.#move(event));
+    listen(stage, "pointerup", (event) => event.isPrimary && this.#end());
+    listen(stage, "pointercancel", () => this.abandon());
+    listen(stage, "pointerleave", () => this.#hover(null));
+    listen(stage, "wheel", (event) => this.#wheel(event));
+    listen(stage, "contextmenu", (event) => event.preventDefault());
+    const resize = () => {
+      this.viewport.resize([stage.clientWidth, stage.clientHeight]);
+      paintScene();
+    };
+    onResize(stage, () => [resize(), onZoom()], signal);
+    resize();
+  }
+
+  /** By how much the picture could be divided, and still have a pixel for each of the screen's. */
+  get shrink() {
+    return Math.max(Math.floor(1 / (this.viewport.scale * devicePixelRatio)), 1);
   }
 
   show(scene) {
+    // A frame that arrives late must not slide under a stroke.
+    if (this.stroke && this.stroke.frame !== scene.frame) return;
     this.shown = scene;
     this.repaint();
   }
 
   abandon() {
-    this.stroke = null;
+    [this.stroke, this.#panning] = [null, false];
+    this.repaintInk();
+  }
+
+  zoomBy(factor, around) {
+    const { shrink } = this;
+    this.viewport.zoomBy(factor, around);
     this.repaint();
+    if (shrink !== this.shrink) this.onZoom();
   }
 
-  fit() {
-    this.zoomBy(0);
+  #placeOf({ clientX, clientY }) {
+    const { left, top } = byId("stage").getBoundingClientRect();
+    return [clientX - left, clientY - top];
   }
 
-  /** The point `around`, in canvas pixels from the centre, stays where it is. */
-  zoomBy(factor, around = [0, 0]) {
-    const zoom = clamp(this.#zoom * factor, 1, 40);
-    const pan = around.map((point, axis) => point - ((point - this.#pan[axis]) * zoom) / this.#zoom);
-    this.#zoom = zoom;
-    this.#panTo(pan);
-  }
-
-  #panTo(pan) {
-    const { scale, room } = this.#layout();
-    this.#pan = pan.map((offset, axis) => {
-      const slack = Math.max((this.size[axis] * scale - room[axis]) / 2 + MARGIN, 0);
-      return clamp(offset, -slack, slack);
-    });
-    this.repaint();
-  }
-
-  #layout() {
-    const room = [this.canvas.clientWidth, this.canvas.clientHeight];
-    const scale = this.#zoom * Math.min(...room.map((side, axis) => (side - 2 * MARGIN) / this.size[axis]));
-    return { scale, room, corner: room.map((side, axis) => (side - this.size[axis] * scale) / 2 + this.#pan[axis]) };
-  }
-
-  #pointOf({ clientX, clientY }) {
-    const [{ scale, corner }, { left, top }] = [this.#layout(), this.canvas.getBoundingClientRect()];
-    return [clientX - left, clientY - top].map((place, axis) => (place - corner[axis]) / scale);
+  #start(tool, place) {
+    return startStroke(tool, this.settings.brushSize, this.size, this.viewport.pointAt(place), this.viewport.scale);
   }
 
   #wheel(event) {
     event.preventDefault();
     const pixels = event.deltaY * (event.deltaMode ? 20 : 1);
-    const around = [event.offsetX - this.canvas.clientWidth / 2, event.offsetY - this.canvas.clientHeight / 2];
     // A pinch on a touchpad comes as small turns with Ctrl.
-    this.zoomBy(Math.exp(-pixels / (event.ctrlKey ? 100 : 450)), around);
+    this.zoomBy(Math.exp(-pixels / (event.ctrlKey ? 100 : 450)), this.#placeOf(event));
   }
 
   #begin(event) {
     if (!this.shown || !event.isPrimary) return;
-    this.canvas.setPointerCapture(event.pointerId);
-    if (event.button === 1 || event.shiftKey) return;
-    const tool = event.button || event.altKey ? "erase" : this.settings.tool;
-    const [type, id] = [tool === "box" ? "box" : "scribble", tool === "erase" ? 0 : this.settings.object];
-    this.stroke = { type, id, frame: this.shown.frame, points: [this.#pointOf(event)] };
-    this.onBegin(this.shown.frame);
-    this.repaint();
+    byId("stage").setPointerCapture(event.pointerId);
+    this.#hover(this.#placeOf(event));
+    this.#panning = event.button === 1 || event.shiftKey;
+    const tool = event.button || event.altKey ? opposite(this.settings.tool) : this.settings.tool;
+    if (this.#panning || !this.onBegin(tool, this.shown.frame)) return;
+    this.stroke = Object.assign(this.#start(tool, this.#pointer), { frame: this.shown.frame, target: this.selection.target });
   }
 
   #move(event) {
-    if (!this.canvas.hasPointerCapture(event.pointerId)) return;
-    if (!this.stroke) return this.#panTo([this.#pan[0] + event.movementX, this.#pan[1] + event.movementY]);
-    if (this.stroke.type === "box") this.stroke.points[1] = this.#pointOf(event);
-    else this.stroke.points.push(this.#pointOf(event));
-    this.repaint();
+    if (!event.isPrimary) return;
+    const place = this.#placeOf(event);
+    if (this.#panning) {
+      this.viewport.panBy(place.map((x, axis) => x - this.#pointer[axis]));
+      this.repaint();
+    }
+    // A quick hand makes several moves between two refreshes. Only a secure page is told of them.
+    const moves = [...(event.getCoalescedEvents?.() ?? []), event];
+    for (const move of moves) this.stroke?.extend(this.viewport.pointAt(this.#placeOf(move)));
+    this.#hover(place);
+  }
+
+  #hover(place) {
+    this.#pointer = place;
+    this.repaintInk();
   }
 
   async #end() {
     const { stroke } = this;
     this.abandon();
-    const prompts = stroke ? this.#promptsOf(stroke) : [];
-    if (!prompts.length) return;
+    if (!stroke || stroke.isEmpty) return;
     this.#sent.add(stroke);
-    await this.onStroke(stroke.frame, prompts);
+    await this.onStroke(stroke);
     this.#sent.delete(stroke);
-    this.repaint();
+    this.repaintInk();
   }
 
-  #promptsOf({ type, id, points }) {
-    if (type === "box") {
-      const [from, to = from] = points.map((point) => point.map((x, axis) => clamp(x, 0, this.size[axis])));
-      const meant = from.every((x, axis) => Math.abs(x - to[axis]) >= SMALLEST_BOX);
-      return meant ? [{ type, id, box: [...from, ...to] }] : [];
-    }
-    // A stroke that leaves the picture is cut there: joining the parts would mark pixels that it never crossed.
-    const inside = (point) => point.every((x, axis) => x >= 0 && x < this.size[axis]);
-    const parts = [[]];
-    for (const point of points) inside(point) ? parts.at(-1).push(point.map(Math.floor)) : parts.push([]);
-    return parts.filter((part) => part.length).map((part) => ({ type, id, points: part }));
-  }
-
-  #paint() {
-    const context = freshContext(this.canvas);
-    if (!this.shown) return;
-    const [{ scale, corner }, { frame, picture, shapes, doubt }] = [this.#layout(), this.shown];
+  #contextOf(canvas) {
+    const [context, { scale, corner }] = [freshContext(canvas), this.viewport];
     context.transform(scale, 0, 0, scale, ...corner);
+    return context;
+  }
+
+  #paintScene() {
+    const context = this.#contextOf(byId("scene"));
+    if (!this.shown) return;
+    const [{ scale }, { frame, picture, mask, veil, moving }] = [this.viewport, this.shown];
+    const styleOf = (id) => this.selection.styleOf(id, this.settings);
     context.imageSmoothingEnabled = scale < 5;
     if (picture) context.drawImage(picture, 0, 0, ...this.size);
-    if (this.settings.masks) paintShapes(context, shapes, scale, this.settings.object);
+    if (mask && this.settings.masks) {
+      if (moving) context.drawImage(tinted(mask, styleOf), 0, 0, ...this.size);
+      else paintShapes(context, mask, scale, styleOf);
+    }
     context.imageSmoothingEnabled = true;
-    if (doubt) context.drawImage(doubt, 0, 0, ...this.size);
-    for (const stroke of [...this.#sent, this.stroke]) if (stroke?.frame === frame) paintStroke(context, stroke, scale);
-    this.canvas.dataset.frame = frame;
+    if (veil) context.drawImage(veil, 0, 0, ...this.size);
+    byId("stage").dataset.frame = frame;
   }
-}
 
-function paintStroke(context, { type, id, points }, scale) {
-  const [path, [from, to = from]] = [new Path2D(), points];
-  if (type === "box") path.rect(...from, to[0] - from[0], to[1] - from[1]);
-  else for (const point of [[from[0] - 0.01, from[1]], ...points]) path.lineTo(...point);
-  context.lineCap = context.lineJoin = "round";
-  const width = type === "box" ? 2 : 5;
-  for (const [style, extra] of [["#000a", 3], [objectColour(id), 0]]) {
-    Object.assign(context, { strokeStyle: style, lineWidth: (width + extra) / scale }).stroke(path);
+  #paintInk() {
+    const strokes = [...this.#sent, this.stroke].filter((stroke) => stroke && stroke.frame === this.shown.frame);
+    const hasCursor = this.#pointer && hasSize(this.settings.tool);
+    if ((byId("ink").hidden = !strokes.length && !hasCursor)) return;
+    const [context, { scale }] = [this.#contextOf(byId("ink")), this.viewport];
+    for (const stroke of strokes) {
+      const colour = ["eraser", "exclude"].includes(stroke.tool) ? ERASING : this.selection.colourOf(stroke.target.id);
+      stroke.paint(context, scale, colour, this.#lockedAreas());
+    }
+    if (hasCursor) paintRimmed(context, this.#start(this.settings.tool, this.#pointer).shape.outline, scale, "#fff");
+  }
+
+  #lockedAreas() {
+    const [{ mask, moving }, locked] = [this.shown, this.selection.untouchable];
+    return mask && !moving && locked.length ? shapesOf(mask).filter(({ id }) => locked.includes(id)).map(({ area }) => area) : [];
   }
 }

@@ -1,51 +1,131 @@
-// A bar for each frame, coloured by R-score, with the annotated and the suggested frames marked. Drag to scrub.
+// The timeline: a row for the whole frame, and a lane for each object. Drag to scrub, and with Shift to choose a range.
 
-import { objectColour } from "./colours.js";
-import { clamp, freshContext } from "./dom.js";
+import { paintBars, paintDiamonds, paintRuler } from "./bars.js";
+import { byId, clamp, element, keepChildren, listener, oncePerRefresh, onResize, setAttribute, setText } from "./dom.js";
+import { Span } from "./span.js";
 
-const TOP = 13;
-const BOTTOM = 11;
+export class Timeline {
+  #frame = 0;
+  #scale = null;
+  #advice = [];
 
-export function scrubWith(canvas, frames, seek, signal) {
-  const frameAt = (event) => clamp(Math.floor((event.offsetX / canvas.clientWidth) * frames), 0, frames - 1);
-  const listen = (type, handle) => canvas.addEventListener(type, handle, { signal });
-  listen("pointerdown", (event) => {
-    canvas.setPointerCapture(event.pointerId);
-    seek(frameAt(event));
-  });
-  listen("pointermove", (event) => {
-    canvas.title = `Frame ${frameAt(event)}`;
-    if (canvas.hasPointerCapture(event.pointerId)) seek(frameAt(event));
-  });
+  constructor(work, selection, { seek, select }, signal) {
+    Object.assign(this, { work, selection, seek, select, span: new Span(work.state.frames) });
+    const listen = listener(signal);
+    this.repaint = oncePerRefresh(() => signal.aborted || this.#paint());
+    listen(byId("timeline"), "pointerdown", (event) => event.target.matches("canvas") && this.#drag(event, signal));
+    listen(byId("timeline"), "wheel", (event) => this.#wheel(event));
+    listen(byId("overview"), "pointerdown", (event) => this.#slide(event, signal));
+    onResize(byId("ruler"), this.repaint, signal);
+    byId("lanes").replaceChildren();
+  }
+
+  /** The work has changed. */
+  show(scale, advice) {
+    [this.#scale, this.#advice] = [scale, advice];
+    this.#paint();
+  }
+
+  /** Only the playhead moves, unless it leaves the frames in sight. */
+  showFrame(frame) {
+    const { start } = this.span;
+    if (frame !== this.#frame) this.span.reveal((this.#frame = frame));
+    if (start === this.span.start) this.#placePlayhead();
+    else this.#paint();
+  }
+
+  zoomBy(factor, around = clamp(this.span.shareOf(this.#frame + 0.5), 0, 1)) {
+    this.span.zoomBy(factor, around);
+    this.repaint();
+  }
+
+  #shareAt({ clientX }, row = byId("ruler")) {
+    const { left, width } = row.getBoundingClientRect();
+    return (clientX - left) / width;
+  }
+
+  #drag(down, signal) {
+    const frameAt = (event) => this.span.frameAt(clamp(this.#shareAt(event), 0, 0.9999));
+    const [from, lane] = [frameAt(down), down.target.closest("li")];
+    if (lane) this.select(lane.key);
+    follow(down, byId("timeline"), signal, (event) => {
+      const frame = frameAt(event);
+      if (!down.shiftKey) this.seek(frame);
+      else if (frame !== from) this.work.setRange(Math.min(from, frame), Math.max(from, frame) + 1);
+    });
+  }
+
+  /** The thumb is dragged by the place where it was taken, or by its middle. */
+  #slide(down, signal) {
+    const frameAt = (event) => this.#shareAt(event, byId("overview")) * this.span.frames;
+    const grip = down.target === byId("thumb") ? frameAt(down) - this.span.start : this.span.length / 2;
+    follow(down, byId("overview"), signal, (event) => {
+      this.span.moveTo(frameAt(event) - grip);
+      this.repaint();
+    });
+  }
+
+  #wheel(event) {
+    const [across, along] = [event.deltaY, event.deltaX].map((turn) => turn * (event.deltaMode ? 20 : 1));
+    const sideways = event.shiftKey || Math.abs(along) > Math.abs(across);
+    const lanes = event.target.closest("#lanes");
+    // Over more lanes than fit, the wheel scrolls them.
+    if (!sideways && !event.ctrlKey && lanes && lanes.scrollHeight > lanes.clientHeight) return;
+    event.preventDefault();
+    if (!sideways) return this.zoomBy(Math.exp(-across / (event.ctrlKey ? 100 : 250)), clamp(this.#shareAt(event), 0, 1));
+    this.span.moveTo(this.span.start + ((along || across) / byId("ruler").clientWidth) * this.span.length);
+    this.repaint();
+  }
+
+  #paint() {
+    if (!this.#scale) return;
+    const [{ span, selection }, { state, lanes, range }] = [this, this.work];
+    const marks = this.#advice.map(({ frame, object_id: id }) => ({ frame, colour: selection.colourOf(id) }));
+    paintRuler(byId("ruler"), span, marks);
+    const hundredths = new Uint8Array(state.frames).map((_, frame) => Math.ceil(100 * state.scores[frame]));
+    paintBars(byId("scores"), { hundredths, flags: lanes.flags }, span, this.#scale, true);
+    const view = [span.start, span.length, byId("ruler").clientWidth, this.#scale.lowest];
+    for (const row of keepChildren(byId("lanes"), selection.ids, (id) => this.#row(id))) this.#paintLane(row, view);
+
+    const percent = (share) => `${100 * clamp(share, 0, 1)}%`;
+    byId("before-range").style.width = percent(span.shareOf(range.start));
+    byId("after-range").style.width = percent(1 - span.shareOf(range.stop));
+    Object.assign(byId("thumb").style, { left: percent(span.start / span.frames), width: percent(span.length / span.frames) });
+    byId("thumb").hidden = span.length === span.frames;
+    this.#placePlayhead();
+  }
+
+  #row(id) {
+    return element("li", {}, element("span", { onclick: () => this.select(id) }), element("canvas"));
+  }
+
+  #paintLane(row, view) {
+    const [{ selection }, id, [label, canvas]] = [this, row.key, row.children];
+    const [lane, { annotated }] = [this.work.lanes.byObject.get(id), selection.objectOf(id)];
+    setText(label, (label.title = selection.nameOf(id)));
+    row.style.setProperty("--colour", selection.colourOf(id));
+    if (id === selection.id && row.className !== "selected") row.scrollIntoView({ block: "nearest" });
+    row.className = id === selection.id ? "selected" : "";
+    const content = String([view, lane?.digest, annotated]);
+    if (!lane || canvas.content === content) return;
+    canvas.content = content;
+    paintDiamonds(paintBars(canvas, lane, this.span, this.#scale, false), annotated, this.span);
+  }
+
+  #placePlayhead() {
+    const share = this.span.shareOf(this.#frame + 0.5);
+    Object.assign(byId("playhead"), { hidden: share < 0 || share > 1 }).style.left = `${100 * share}%`;
+    setAttribute(byId("scores"), "aria-valuemax", this.span.frames - 1);
+    setAttribute(byId("scores"), "aria-valuenow", this.#frame);
+  }
 }
 
-export function paintTimeline(canvas, { scores, objects }, scale, suggestions, current) {
-  const [context, width, floor] = [freshContext(canvas), canvas.clientWidth, canvas.clientHeight - BOTTOM];
-  const middle = (frame) => ((frame + 0.5) / scores.length) * width;
-  const bars = Math.min(scores.length, Math.floor(width / 2));
-  const gap = width / bars >= 5 ? 1 : 0;
-  for (let bar = 0; bar < bars; bar++) {
-    // Where frames share a bar, the worst shows.
-    const [first, end] = [bar, bar + 1].map((edge) => Math.floor((edge * scores.length) / bars));
-    const score = Math.min(...scores.slice(first, end));
-    const [left, right] = [bar, bar + 1].map((edge) => Math.round((edge * width) / bars));
-    context.fillStyle = "#222731";
-    context.fillRect(left, TOP, right - left - gap, floor - TOP);
-    if (!score) continue;
-    const height = (floor - TOP) * (0.3 + 0.7 * scale.share(score));
-    context.fillStyle = scale.colour(score);
-    context.fillRect(left, floor - height, right - left - gap, height);
-  }
-  const fill = (style, path) => Object.assign(context, { fillStyle: style }).fill(new Path2D(path));
-  for (const frame of suggestions) fill(scale.colour(scores[frame]), `M${middle(frame)} ${TOP - 3}l-5 -7h10z`);
-  const dotsOn = new Map();
-  for (const { id, annotated } of objects) {
-    for (const frame of annotated) {
-      dotsOn.set(frame, (dotsOn.get(frame) ?? -1) + 1);
-      fill(objectColour(id), `M${middle(frame) + 4 * Math.min(dotsOn.get(frame), 3)} ${floor + 2}l4 4l-4 4l-4 -4z`);
-    }
-  }
-  fill("#000a", `M${middle(current) - 2.5} ${TOP - 2}h5V${floor + 1}h-5z`);
-  fill("#fff", `M${middle(current) - 1.25} ${TOP - 2}h2.5V${floor + 1}h-2.5z`);
-  Object.assign(canvas, { ariaValueMax: scores.length - 1, ariaValueNow: current });
+/** Calls `onMove` for a press, and for each move until it is let go. */
+function follow(down, target, signal, onMove) {
+  const released = new AbortController();
+  const listen = listener(AbortSignal.any([signal, released.signal]));
+  target.setPointerCapture(down.pointerId);
+  listen(target, "pointermove", onMove);
+  listen(target, "lostpointercapture", () => released.abort());
+  onMove(down);
 }
