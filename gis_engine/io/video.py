@@ -98,6 +98,11 @@ def byte_range(video: Video) -> slice:
     return getattr(video, "byte_range", slice(0, None))
 
 
+def keyframes(video: Video) -> list[int]:
+    """The frames that are much quicker to leap to than the others. Empty if none is."""
+    return getattr(video, "keyframes", [])
+
+
 def is_cut_off(video: Video) -> bool:
     """Whether its file ends early. Its frames are then those before the cut."""
     return getattr(video, "cut_off", False)

@@ -102,6 +102,10 @@ class VideoFile(HoldsHandles):
     def __len__(self) -> int:
         return len(self.times)
 
+    @property
+    def keyframes(self) -> list[int]:
+        return sorted({number for number, _ in self._keyframes if number < len(self)})
+
     def read(self, index: int) -> np.ndarray:
         with self._lock:
             self._spilling, self._last_read = index == self._last_read - 1, index

@@ -6,7 +6,7 @@ from fastapi import Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
-from gis_engine.io.video import check_frame
+from gis_engine.io.video import check_frame, keyframes
 from gis_engine.server.messages import (
     Advice,
     AnnotatedFrame,
@@ -27,6 +27,7 @@ from gis_engine.server.messages import (
 from gis_engine.server.pictures import divided, grey_png, jpeg, resized
 from gis_engine.server.routing import Author, Lines, Opened, Videos, api_router, binary
 from gis_engine.server.runs import encode_runs
+from gis_engine.server.scenes import packed_scene
 from gis_engine.server.store import POSTER
 from gis_engine.server.timeline import sent_lane
 
@@ -68,10 +69,23 @@ async def poster(video_id: str, library: Videos) -> Response:
     return FileResponse(library.store.file(library.record(video_id), POSTER), headers=_NEVER_CHANGES)
 
 
+@router.get("/{video_id}/keyframes")
+def list_keyframes(video: Opened) -> list[int]:
+    """The frames that are much quicker to leap to than the others. Empty if none is."""
+    return keyframes(video.viewer)
+
+
 @router.get("/{video_id}/frames/{frame}", response_class=Response, responses={200: binary("image/jpeg")})
 def picture(video: Opened, frame: int, side: Side = None, shrink: Shrink = 1) -> Response:
     pixels = resized(video.viewer.read(check_frame(video.viewer, frame)), divided(video.viewer.size, shrink))
     return Response(jpeg(pixels, side), headers=_NEVER_CHANGES, media_type="image/jpeg")
+
+
+@router.get("/{video_id}/scenes", response_class=Response, include_in_schema=False)
+def scenes(video: Opened, start: int, count: Annotated[int, Query(ge=1, le=16)], shrink: Shrink = 1) -> Response:
+    """The page's own way to get moving frames."""
+    packed = (packed_scene(video.session, video.viewer, frame, shrink) for frame in range(start, start + count))
+    return Response(b"".join(packed), headers={"Cache-Control": "no-store"}, media_type="application/octet-stream")
 
 
 @router.get("/{video_id}/frames/{frame}/mask")

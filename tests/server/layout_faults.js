@@ -1,10 +1,16 @@
 // The controls and texts in `root` that overlap or are cut off. A list may scroll, and a name be shortened.
 (root) => {
-  const parts = "button, .button, input:not([type=file]), canvas, p, h1, h2, kbd, small, .legend > span, #suggestions button > *";
+  const parts =
+    "button, .button, input:not([type=file]), canvas, p, h1, h2, kbd, small, .legend > span, #suggestions button > *";
   const names = "h1, strong, .step small";
   const boxOf = (each) => {
     const [box, list] = [each, each.closest("#objects, #lanes") ?? each].map((one) => one.getBoundingClientRect());
-    return { left: box.left, right: box.right, top: Math.max(box.top, list.top), bottom: Math.min(box.bottom, list.bottom) };
+    return {
+      left: box.left,
+      right: box.right,
+      top: Math.max(box.top, list.top),
+      bottom: Math.min(box.bottom, list.bottom),
+    };
   };
   const shown = [...root.querySelectorAll(parts)].filter((each) => each.checkVisibility() && each.id !== "ink");
   const boxes = shown.map((each) => [each, boxOf(each)]).filter(([, box]) => box.bottom > box.top);

@@ -259,14 +259,18 @@ def test_moving_frames_show_the_same_masks(page, client):
     client.annotate(video := client.add(movie(3)), 0, square(1, 5, 5, 20), square(2, 25, 10, 20))
     client.propagate(video)
     visit(page, client, video)
-    runs = client.get(f"{video}/frames/1/mask").json() | {"width": WIDTH, "height": HEIGHT}
+    press(page, "Space")
+    shows(page, 2)
+    np.testing.assert_array_equal(tinted(page)[8:22, 8:22], True)
     alphas = page.evaluate(
-        """async (mask) => {
+        """async (path) => {
+          const [, { runs }] = await (await import("./page/scenes.js")).fetchScenes(path, 0, 2, 1);
+          const mask = { ...runs, width: 64, height: 48 };
           const { tinted } = await import("./page/tint.js");
           const canvas = tinted(mask, () => ({ colour: "#ff0000", fill: 0.4, edge: 1 }));
           return [...canvas.getContext("2d").getImageData(0, 0, 64, 48).data].filter((_, i) => i % 4 === 3);
         }""",
-        runs,
+        video.removeprefix("/api"),
     )
     labels = client.labels(video, 1).astype(np.uint8)
     edges = cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) > 0

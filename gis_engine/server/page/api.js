@@ -28,7 +28,10 @@ const unreachable = (signal) => (error) => {
 /** `body` is a Blob, or goes as JSON. */
 export async function request(method, path, body, signal) {
   const raw = body instanceof Blob;
-  const headers = { ...identity(), ...(body && { "Content-Type": raw ? "application/octet-stream" : "application/json" }) };
+  const headers = {
+    ...identity(),
+    ...(body && { "Content-Type": raw ? "application/octet-stream" : "application/json" }),
+  };
   const options = { method, headers, body: raw ? body : JSON.stringify(body), signal };
   const response = await fetch(`api${path}`, options).catch(unreachable(signal));
   if (!response.ok) throw refusal(response.status, await response.text());
@@ -40,12 +43,14 @@ export const image = async (path) => createImageBitmap(await (await request("GET
 
 /** A list gives its name once for each value. */
 export function query(values) {
-  return new URLSearchParams(Object.entries(values).flatMap(([name, value]) => [value].flat().map((one) => [name, one])));
+  return new URLSearchParams(
+    Object.entries(values).flatMap(([name, value]) => [value].flat().map((one) => [name, one])),
+  );
 }
 
 export async function* events(path, body, signal) {
   const reader = (await request("POST", path, body, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; ; ) {
+  for (let rest = ""; ;) {
     const { value, done } = await reader.read().catch(unreachable(signal));
     if (done) return;
     const lines = (rest + value).split("\n");

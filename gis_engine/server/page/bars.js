@@ -32,8 +32,10 @@ export function paintBars(canvas, lane, span, scale, graded) {
     const share = score ? (graded ? 0.35 + 0.65 * scale.share(score / 100) : 1) : 0;
     const top = height - Math.round(height * share);
     if (perColumn < 1 / 6 && next > first) for (let y = 0; y < height; y++) pixels[y * width + x] = 0;
-    else if (outdated) for (let y = 0; y < height; y++) pixels[y * width + x] = (x + y) % period < period / 3 ? STRIPE : TRACK;
-    else if (score) for (let y = top; y < height; y++) pixels[y * width + x] = inks[score] ??= pixel(...scale.rgb(score / 100));
+    else if (outdated)
+      for (let y = 0; y < height; y++) pixels[y * width + x] = (x + y) % period < period / 3 ? STRIPE : TRACK;
+    else if (score)
+      for (let y = top; y < height; y++) pixels[y * width + x] = inks[score] ??= pixel(...scale.rgb(score / 100));
     else if (!graded) pixels[(height >> 1) * width + x] = AWAY;
   }
   context.putImageData(image, 0, 0);

@@ -3,6 +3,7 @@
 import { clamp } from "./dom.js";
 
 // The overlay video's seven come first. Each of the others is as far as it can be from all those before it.
+// prettier-ignore
 const OBJECTS = [
   "#ff4040", "#28dc5a", "#ffd228", "#3c82ff", "#e650ff", "#28e1e1", "#ff8c1e", "#ffbbdd", "#778844",
   "#ff3399", "#0088bb", "#bbff00", "#ffeebb", "#bb7755", "#aa66bb", "#ccee77", "#00ff00", "#88ffbb",
@@ -10,7 +11,11 @@ const OBJECTS = [
   "#ffbb77", "#ff88ff", "#ee00bb", "#339999", "#bbcc00", "#ff88cc", "#ff5500", "#ffbbaa", "#ff1166",
 ];
 // Red to teal by way of yellow, which colour-blind eyes can also order.
-const RAMP = [[240, 78, 82], [245, 196, 70], [45, 190, 180]];
+const RAMP = [
+  [240, 78, 82],
+  [245, 196, 70],
+  [45, 190, 180],
+];
 
 export const SCORE_GRADIENT = `linear-gradient(90deg, ${RAMP.map((stop) => `rgb(${stop})`)})`;
 

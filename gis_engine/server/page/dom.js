@@ -86,7 +86,8 @@ export function onResize(target, callback, signal) {
 }
 
 /** A function that adds listeners which last until `signal`. */
-export const listener = (signal) => (target, type, handle) => target.addEventListener(type, handle, { signal, passive: false });
+export const listener = (signal) => (target, type, handle) =>
+  target.addEventListener(type, handle, { signal, passive: false });
 
 export const control = (action) => document.querySelector(`[data-action="${action}"]`);
 export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);

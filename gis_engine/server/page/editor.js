@@ -43,8 +43,19 @@ export function openEditor(state, firstFrame, signal) {
   });
 
   const onChange = oncePerRefresh(() => signal.aborted || renderFrame());
-  const player = new Player(work, settings, { shrink: () => stage.shrink, onShow: (scene) => stage.show(scene), onChange }, signal);
-  const stage = new Stage([state.width, state.height], settings, selection, { onBegin, onStroke, onZoom: player.refresh }, signal);
+  const player = new Player(
+    work,
+    settings,
+    { shrink: (moving) => stage.shrink(moving), onShow: (scene) => stage.show(scene), onChange },
+    signal,
+  );
+  const stage = new Stage(
+    [state.width, state.height],
+    settings,
+    selection,
+    { onBegin, onStroke, onZoom: player.refresh },
+    signal,
+  );
   const timeline = new Timeline(work, selection, { seek, select }, signal);
   const edits = new Edits(work, selection, player, { seek, select });
 
@@ -66,9 +77,9 @@ export function openEditor(state, firstFrame, signal) {
     return { frame: watching || following ? null : player.frame, drawing: Boolean(stage.stroke), watching };
   }
 
-  function seek(frame) {
+  function seek(frame, slack) {
     following = false;
-    if (frame !== undefined) player.seek(frame);
+    if (frame !== undefined) player.seek(frame, slack);
   }
 
   /** Goes to a suggested frame, ready to draw on the object that it is for. */
@@ -146,7 +157,9 @@ export function openEditor(state, firstFrame, signal) {
 
   bindKeys(actions, signal);
   listen(byId("editor"), "click", (event) => actions[event.target.closest("button")?.dataset.action]?.(event));
-  listen(work, "frame", ({ detail: frame }) => (following ? player.seek(frame) : frame === player.frame && player.refresh()));
+  listen(work, "frame", ({ detail: frame }) =>
+    following ? player.seek(frame) : frame === player.frame && player.refresh(),
+  );
   listen(work, "masks", player.refresh);
   listen(work, "change", () => {
     selection.update();
@@ -157,7 +170,10 @@ export function openEditor(state, firstFrame, signal) {
     complain(new Error(`Someone has deleted ${state.name}, with its masks.`));
     location.hash = "";
   });
-  signal.addEventListener("abort", () => work.round && toast(`The round on ${state.name} goes on while this page is open.`));
+  signal.addEventListener(
+    "abort",
+    () => work.round && toast(`The round on ${state.name} goes on while this page is open.`),
+  );
   keepInTouch(work, player, focus, signal);
 
   for (const id of ["objects", "suggestions"]) byId(id).replaceChildren();

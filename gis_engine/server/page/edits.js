@@ -43,7 +43,8 @@ export class Edits {
   }
 
   nameClass() {
-    if (this.selection.exists(this.selection.id)) askForClass(this.selection, (id, name) => this.work.setClass(id, name));
+    if (this.selection.exists(this.selection.id))
+      askForClass(this.selection, (id, name) => this.work.setClass(id, name));
   }
 
   /** `way` is "undo" or "redo". It goes to the frame and the object, so that the change is seen. */

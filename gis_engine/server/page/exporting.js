@@ -44,11 +44,18 @@ export async function askForExport(work, selection) {
     for (const field of fields()) field.closest("label").hidden = !offered[field.name];
     if (!event || event.target.name === "format") byId("images").checked = PICTURES_BY_DEFAULT.includes(format);
     const left = work.lanes.outdatedIn(frames());
-    setText(byId("partial"), left ? `A partial download: it leaves out ${counted(left, "frame")} that a round has yet to reach.` : "");
+    setText(
+      byId("partial"),
+      left ? `A partial download: it leaves out ${counted(left, "frame")} that a round has yet to reach.` : "",
+    );
   };
   const start = () => {
     const given = fields().filter((field) => !field.closest("label").hidden && field.value);
-    const { range, shown: onlyShown, ...options } = Object.fromEntries(given.map((field) => [field.name, valueOf(field)]));
+    const {
+      range,
+      shown: onlyShown,
+      ...options
+    } = Object.fromEntries(given.map((field) => [field.name, valueOf(field)]));
     const partial = Boolean(byId("partial").textContent);
     byId("exporting").close();
     remember("format", chosenFormat());
@@ -77,6 +84,8 @@ function choice(value, checked) {
 
 async function download(work, options) {
   const label = `Exporting ${DESCRIPTIONS[options.format]?.[0] ?? options.format}`;
-  const written = await withProgress(label, (...how) => outcome(`${work.path}/export?${query(options)}`, undefined, ...how));
+  const written = await withProgress(label, (...how) =>
+    outcome(`${work.path}/export?${query(options)}`, undefined, ...how),
+  );
   if (written) element("a", { href: written.url, download: written.name }).click();
 }

@@ -1,9 +1,10 @@
 // A video's pictures and masks, fetched when needed and kept for a while.
 
 import { image, json } from "./api.js";
+import { complain } from "./notices.js";
+import { fetchScenes } from "./scenes.js";
 
-const LONGEST_SIDE = 3840;
-const PICTURE_PIXELS_KEPT = 60e6;
+const PICTURE_PIXELS_KEPT = 80e6;
 const MASKS_KEPT = 1000;
 // Even a well-tracked background is seldom trusted far above this, so the veil starts below it.
 const DOUBTED_BELOW = 0.35 * 255;
@@ -44,15 +45,40 @@ class Recent {
 export class Footage {
   #pictures = new Recent(PICTURE_PIXELS_KEPT);
   #masks = new Recent(MASKS_KEPT);
+  #keyframes = [];
 
   constructor(path, { width, height }) {
-    Object.assign(this, { width, height, path: (frame) => `${path}/frames/${frame}` });
+    Object.assign(this, { width, height, videoPath: path, path: (frame) => `${path}/frames/${frame}` });
+    json("GET", `${path}/keyframes`).then((keyframes) => (this.#keyframes = keyframes), complain);
+  }
+
+  /** The nearest keyframe within `slack` frames, or else the frame itself. */
+  quickFrameNear(frame, slack) {
+    const distance = (other) => Math.abs(other - frame);
+    const nearest = this.#keyframes.reduce((best, key) => (distance(key) < distance(best) ? key : best), Infinity);
+    return distance(nearest) <= slack ? nearest : frame;
   }
 
   picture(frame, shrink) {
-    shrink = Math.max(shrink, Math.ceil(Math.max(this.width, this.height) / LONGEST_SIDE));
-    const load = () => image(`${this.path(frame)}?shrink=${shrink}`);
-    return this.#pictures.fetch(`${frame}/${shrink}`, load, (this.width * this.height) / shrink ** 2);
+    return this.#picture(frame, shrink, () => image(`${this.path(frame)}?shrink=${shrink}`));
+  }
+
+  /** Has these frames' pictures and masks come in one request, unless the first's are at hand. */
+  prefetch(start, count, shrink) {
+    if (
+      [`${start}/${shrink}`, `${start}/1`].some((key) => this.#masks.has(key)) &&
+      this.#pictures.has(`${start}/${shrink}`)
+    )
+      return;
+    const scenes = fetchScenes(this.videoPath, start, count, shrink);
+    for (let place = 0; place < count; place++) {
+      const [frame, scene] = [start + place, scenes.then((all) => all[place])];
+      // The request for one frame gives the reason why it will not decode.
+      const decode = ({ jpeg }) => (jpeg ? createImageBitmap(jpeg) : image(this.path(frame)));
+      this.#picture(frame, shrink, () => scene.then(decode));
+      this.#masks.fetch(`${frame}/${shrink}`, () => scene.then(({ runs }) => this.#sized(runs, shrink)));
+      scene.catch(() => "Whoever shows the frame reports it.");
+    }
   }
 
   /** { ids, lengths, width, height }. It may be at full size, if that is at hand. */
@@ -68,6 +94,10 @@ export class Footage {
 
   forgetMasks() {
     this.#masks = new Recent(MASKS_KEPT);
+  }
+
+  #picture(frame, shrink, load) {
+    return this.#pictures.fetch(`${frame}/${shrink}`, load, (this.width * this.height) / shrink ** 2);
   }
 
   #sized(runs, shrink) {

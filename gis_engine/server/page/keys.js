@@ -32,7 +32,16 @@ const KEYS = [
   ["?", "This list", { "?": "help" }],
 ];
 const ACTIONS = Object.assign({}, ...KEYS.map(([, , actions]) => actions));
-const REPEATING = new Set(["previous", "next", "zoomIn", "zoomOut", "smaller", "larger", "previousObject", "nextObject"]);
+const REPEATING = new Set([
+  "previous",
+  "next",
+  "zoomIn",
+  "zoomOut",
+  "smaller",
+  "larger",
+  "previousObject",
+  "nextObject",
+]);
 
 /** What the focused control takes for itself. Someone who has tabbed to a button means to press it. */
 function isForControl({ key, target }) {
@@ -42,7 +51,9 @@ function isForControl({ key, target }) {
 
 export function bindKeys(actions, signal) {
   const listen = listener(signal);
-  const rows = KEYS.map(([keys, does]) => element("div", {}, element("dt", {}, element("kbd", {}, keys)), element("dd", {}, does)));
+  const rows = KEYS.map(([keys, does]) =>
+    element("div", {}, element("dt", {}, element("kbd", {}, keys)), element("dd", {}, does)),
+  );
   byId("keys").replaceChildren(...rows);
 
   listen(window, "keydown", (event) => {
@@ -57,5 +68,8 @@ export function bindKeys(actions, signal) {
     if (!event.repeat || REPEATING.has(action)) actions[action](event);
   });
   // A control that was clicked gives the keys back, so that Enter still propagates. That is before a dialog notes the focus.
-  addEventListener("click", ({ detail, target }) => detail && target.closest("main button, [type=range]")?.blur(), { signal, capture: true });
+  addEventListener("click", ({ detail, target }) => detail && target.closest("main button, [type=range]")?.blur(), {
+    signal,
+    capture: true,
+  });
 }

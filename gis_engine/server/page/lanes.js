@@ -9,7 +9,10 @@ function unpacked({ digest, scores, present, outdated }) {
   const text = atob(scores);
   const [hundredths, flags] = [new Uint8Array(text.length), new Uint8Array(text.length)];
   for (let frame = 0; frame < text.length; frame++) hundredths[frame] = text.charCodeAt(frame);
-  for (const [flag, stretches] of [[PRESENT, present], [OUTDATED, outdated]]) {
+  for (const [flag, stretches] of [
+    [PRESENT, present],
+    [OUTDATED, outdated],
+  ]) {
     for (const [start, stop] of stretches) for (let frame = start; frame < stop; frame++) flags[frame] |= flag;
   }
   return { digest, hundredths, flags };

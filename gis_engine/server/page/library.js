@@ -37,10 +37,18 @@ function card({ id, name }) {
   const poster = element("canvas");
   poster.dataset.video = id;
   posters.observe(poster);
-  const link = element("a", { href: `#video=${id}`, title: name }, poster, element("strong", {}, name), element("span"));
+  const link = element(
+    "a",
+    { href: `#video=${id}`, title: name },
+    poster,
+    element("strong", {}, name),
+    element("span"),
+  );
   const bin = iconButton("bin", () => {
     if (!confirm(`Delete ${name} and its masks from the server, for everyone? This cannot be undone.`)) return;
-    request("DELETE", `/videos/${id}`).then(() => forget(`objects-${id}`)).then(listVideos, complain);
+    request("DELETE", `/videos/${id}`)
+      .then(() => forget(`objects-${id}`))
+      .then(listVideos, complain);
   });
   setLabel(bin, "Delete");
   return element("li", {}, link, bin);

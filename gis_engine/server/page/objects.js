@@ -43,14 +43,18 @@ function showSwitch(button, on, icons, label) {
 /** Offers the classes that the video has already. */
 export function askForClass(selection, onNamed) {
   const [dialog, input, { id }] = [byId("naming"), byId("class-name"), selection];
-  const used = new Set(selection.ids.map((each) => selection.objectOf(each).class_name).filter((name) => name !== "object"));
+  const used = new Set(
+    selection.ids.map((each) => selection.objectOf(each).class_name).filter((name) => name !== "object"),
+  );
   const accept = (name) => {
     dialog.close();
     onNamed(id, name.trim() || "object");
   };
   const offers = [...used].sort();
   byId("classes").replaceChildren(...offers.map((value) => element("option", { value })));
-  byId("used-classes").replaceChildren(...offers.map((name) => element("button", { onclick: () => accept(name) }, name)));
+  byId("used-classes").replaceChildren(
+    ...offers.map((name) => element("button", { onclick: () => accept(name) }, name)),
+  );
   setText(byId("naming-title"), `What is object ${id}?`);
   input.value = selection.objectOf(id).class_name.replace(/^object$/, "");
   input.onkeydown = (event) => {

@@ -3,7 +3,8 @@
 import { clamp, oneAtATime } from "./dom.js";
 import { complain } from "./notices.js";
 
-const FRAMES_AHEAD = 3;
+// While it plays, frames are asked for this many at a time, and one such batch ahead.
+const BATCH = 5;
 // Until the frame has stood still for this long, its mask need be no finer than the screen.
 const SETTLES_AFTER_MS = 150;
 
@@ -11,23 +12,27 @@ export class Player {
   frame = 0;
   playing = false;
   moving = false;
+  #slack = 0;
   #plays = 0;
   #settling = null;
 
-  /** `onShow` gets each scene that has loaded, and `onChange` is told of the rest. `shrink()` suits the screen. */
+  /** `onShow` gets each scene that has loaded, and `onChange` is told of the rest. `shrink(moving)` suits the screen. */
   constructor(work, settings, { shrink, onShow, onChange }, signal) {
     Object.assign(this, { work, settings, shrink, onShow, onChange, signal });
   }
 
-  seek(frame) {
-    this.playing = false;
+  /** While the frame keeps moving, one within `slack` of it may be shown, if that is quicker to decode. */
+  seek(frame, slack = 0) {
+    [this.playing, this.#slack] = [false, slack];
     return this.#go(frame);
   }
 
   /** Load the frame again, as its masks or its size on the screen may have changed. */
   refresh = oneAtATime(async () => {
     if (this.signal.aborted) return;
-    const [{ frame, moving }, { footage, state }, shrink] = [this, this.work, this.shrink()];
+    const [{ moving }, { footage, state }, shrink] = [this, this.work, this.shrink(this.moving)];
+    const frame = moving && this.#slack ? footage.quickFrameNear(this.frame, this.#slack) : this.frame;
+    if (moving) footage.prefetch(frame, 1, shrink);
     const doubt = this.settings.doubt && state.scores[frame] > 0 && footage.doubt(frame);
     const parts = [footage.picture(frame, shrink), footage.mask(frame, moving ? shrink : 1), doubt];
     const [picture, mask, veil] = await Promise.all(parts.map((part) => part && part.catch(complain)));
@@ -36,14 +41,13 @@ export class Player {
 
   /** Plays the range, over and over. */
   async toggle() {
-    this.playing = !this.playing;
+    [this.playing, this.#slack] = [!this.playing, 0];
     this.onChange();
     const [play, interval] = [++this.#plays, 1000 / this.work.state.fps];
-    for (let due = performance.now(); this.playing && play === this.#plays && !this.signal.aborted; ) {
+    for (let due = performance.now(); this.playing && play === this.#plays && !this.signal.aborted;) {
       const next = this.#after(this.frame);
-      const shown = this.#go(next);
-      for (let ahead = 0, frame = next; ahead < FRAMES_AHEAD; ahead++) this.#prefetch((frame = this.#after(frame)));
-      await shown;
+      this.#prefetch(this.#prefetch(next));
+      await this.#go(next);
       // If frames come late, it plays slower and skips none: each is there to be checked.
       due = Math.max(due + interval, performance.now() - interval);
       await new Promise((resolve) => setTimeout(resolve, due - performance.now()));
@@ -55,9 +59,11 @@ export class Player {
     return frame + 1 >= start && frame + 1 < stop ? frame + 1 : start;
   }
 
+  /** Up to the end of the frame's batch. Gives the frame that is played after those. */
   #prefetch(frame) {
-    this.work.footage.picture(frame, this.shrink());
-    this.work.footage.mask(frame, this.shrink());
+    const count = Math.min(BATCH - (frame % BATCH), this.work.range.stop - frame);
+    this.work.footage.prefetch(frame, count, this.shrink(true));
+    return this.#after(frame + count - 1);
   }
 
   #go(frame) {
@@ -69,9 +75,10 @@ export class Player {
   }
 
   #stir() {
-    this.moving = this.#settling !== null;
+    this.moving = this.playing || this.#settling !== null;
     clearTimeout(this.#settling);
     this.#settling = setTimeout(() => {
+      if (this.playing && !this.signal.aborted) return this.#stir();
       const wasMoving = this.moving;
       [this.moving, this.#settling] = [false, null];
       if (wasMoving) this.refresh();

@@ -8,7 +8,8 @@ const AWAY_AFTER_MS = 20_000;
 export function keepInTouch(work, player, focus, signal) {
   const listen = listener(signal);
   let [lastInput, asking] = [performance.now(), false];
-  for (const type of ["pointermove", "pointerdown", "keydown"]) listen(window, type, () => (lastInput = performance.now()));
+  for (const type of ["pointermove", "pointerdown", "keydown"])
+    listen(window, type, () => (lastInput = performance.now()));
 
   const ask = async () => {
     if (document.hidden || asking) return;

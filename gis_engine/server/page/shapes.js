@@ -47,7 +47,14 @@ export function trace(rows) {
     for (const x of ends) line(x, y, x, y + 1);
     edgesAbove(y);
     if (!rows.has(y + 1)) edgesAbove(y + 1);
-    box.splice(0, 4, Math.min(box[0], ends[0]), Math.min(box[1], y), Math.max(box[2], ends.at(-1)), Math.max(box[3], y + 1));
+    box.splice(
+      0,
+      4,
+      Math.min(box[0], ends[0]),
+      Math.min(box[1], y),
+      Math.max(box[2], ends.at(-1)),
+      Math.max(box[3], y + 1),
+    );
   }
   return { area, outline, box };
 }
@@ -56,7 +63,11 @@ const traced = new WeakMap();
 
 /** A mask's objects, each as { id, area, outline, box }. */
 export function shapesOf(mask) {
-  if (!traced.has(mask)) traced.set(mask, [...rowsByObject(mask)].map(([id, rows]) => ({ id, ...trace(rows) })));
+  if (!traced.has(mask))
+    traced.set(
+      mask,
+      [...rowsByObject(mask)].map(([id, rows]) => ({ id, ...trace(rows) })),
+    );
   return traced.get(mask);
 }
 

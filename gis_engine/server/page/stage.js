@@ -7,6 +7,8 @@ import { tinted } from "./tint.js";
 import { Viewport } from "./viewport.js";
 
 const ERASING = "#ffffff";
+const LONGEST_SIDE = 4096;
+const UNNOTICED_BLUR = 1.25;
 
 export class Stage {
   /** { frame, picture, mask, veil, moving } */
@@ -41,9 +43,10 @@ export class Stage {
     resize();
   }
 
-  /** By how much the picture could be divided, and still have a pixel for each of the screen's. */
-  get shrink() {
-    return Math.max(Math.floor(1 / (this.viewport.scale * devicePixelRatio)), 1);
+  /** By how much the picture could be divided, and still have a pixel for each of the screen's; or nearly, if it moves. */
+  shrink(moving) {
+    const enough = Math.floor((moving ? UNNOTICED_BLUR : 1) / (this.viewport.scale * devicePixelRatio));
+    return Math.max(enough, Math.ceil(Math.max(...this.size) / LONGEST_SIDE));
   }
 
   show(scene) {
@@ -59,10 +62,10 @@ export class Stage {
   }
 
   zoomBy(factor, around) {
-    const { shrink } = this;
+    const shrink = this.shrink();
     this.viewport.zoomBy(factor, around);
     this.repaint();
-    if (shrink !== this.shrink) this.onZoom();
+    if (shrink !== this.shrink()) this.onZoom();
   }
 
   #placeOf({ clientX, clientY }) {
@@ -88,7 +91,10 @@ export class Stage {
     this.#panning = event.button === 1 || event.shiftKey;
     const tool = event.button || event.altKey ? opposite(this.settings.tool) : this.settings.tool;
     if (this.#panning || !this.onBegin(tool, this.shown.frame)) return;
-    this.stroke = Object.assign(this.#start(tool, this.#pointer), { frame: this.shown.frame, target: this.selection.target });
+    this.stroke = Object.assign(this.#start(tool, this.#pointer), {
+      frame: this.shown.frame,
+      target: this.selection.target,
+    });
   }
 
   #move(event) {
@@ -155,6 +161,10 @@ export class Stage {
 
   #lockedAreas() {
     const [{ mask, moving }, locked] = [this.shown, this.selection.untouchable];
-    return mask && !moving && locked.length ? shapesOf(mask).filter(({ id }) => locked.includes(id)).map(({ area }) => area) : [];
+    return mask && !moving && locked.length
+      ? shapesOf(mask)
+          .filter(({ id }) => locked.includes(id))
+          .map(({ area }) => area)
+      : [];
   }
 }

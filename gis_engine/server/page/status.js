@@ -50,14 +50,20 @@ function showStep(way, verb, keys, state, selection) {
   const { what, where } = edit ? describe(edit, selection) : {};
   setText(button.querySelector("b"), edit ? `${verb} ${what}` : verb);
   setText(button.querySelector("small"), edit ? (edit.obstacle ? "changed by someone else" : where) : "");
-  const all = edit?.obstacle ? `Cannot ${way} ${what}: ${edit.obstacle}` : `${verb} ${edit ? `${what}: ${where} ` : ""}(${keys})`;
+  const all = edit?.obstacle
+    ? `Cannot ${way} ${what}: ${edit.obstacle}`
+    : `${verb} ${edit ? `${what}: ${where} ` : ""}(${keys})`;
   setLabel(button, all);
   button.disabled = !state[`can_${way}`];
 }
 
 function showRound({ state, round, waiting, outdated }) {
   const [button, [label, key]] = [byId("propagate"), byId("propagate").children];
-  const resting = state.propagating ? "Stop the round" : outdated ? `Propagate to ${counted(outdated, "frame")}` : "Propagate";
+  const resting = state.propagating
+    ? "Stop the round"
+    : outdated
+      ? `Propagate to ${counted(outdated, "frame")}`
+      : "Propagate";
   setText(label, round ? `Stop · ${round.done} of ${round.total}` : resting);
   setText(key, round ? "Esc" : state.propagating ? "" : "Enter");
   button.disabled = !round && !outdated && !waiting;

@@ -34,7 +34,8 @@ class Line {
     this.steady = 0;
     const [from, to] = [this.#last, point.map(Math.floor)];
     const steps = Math.max(...to.map((x, axis) => Math.abs(x - from[axis])));
-    for (let step = 1; step <= steps; step++) this.#visit(from.map((x, axis) => Math.round(x + ((to[axis] - x) * step) / steps)));
+    for (let step = 1; step <= steps; step++)
+      this.#visit(from.map((x, axis) => Math.round(x + ((to[axis] - x) * step) / steps)));
     this.#last = to;
   }
 
@@ -52,10 +53,14 @@ class Line {
 
   prompts(id) {
     const [{ tool, radius }, negative] = [this, this.tool === "exclude"];
-    return this.#parts.filter((points) => points.length).map((points) => {
-      if (hasSize(tool)) return { type: "brush", id: tool === "eraser" ? 0 : id, points, radius };
-      return points.length > 1 ? { type: "scribble", id, points, negative } : { type: "click", id, point: points[0], negative };
-    });
+    return this.#parts
+      .filter((points) => points.length)
+      .map((points) => {
+        if (hasSize(tool)) return { type: "brush", id: tool === "eraser" ? 0 : id, points, radius };
+        return points.length > 1
+          ? { type: "scribble", id, points, negative }
+          : { type: "click", id, point: points[0], negative };
+      });
   }
 
   /** `masked` covers what the stroke will not change. */
@@ -134,7 +139,10 @@ class Box {
 }
 
 export function paintRimmed(context, path, scale, colour) {
-  for (const [strokeStyle, width] of [["#000a", 3.5], [colour, 1.5]]) {
+  for (const [strokeStyle, width] of [
+    ["#000a", 3.5],
+    [colour, 1.5],
+  ]) {
     Object.assign(context, { strokeStyle, lineWidth: width / scale, lineCap: "square" }).stroke(path);
   }
 }

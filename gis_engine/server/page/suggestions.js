@@ -17,13 +17,18 @@ const REASONS = {
 
 /** A frame on which the object was annotated needs no look. */
 export function adviceOf(work, selection) {
-  const isOpen = ({ frame, object_id: id }) => selection.exists(id) && !selection.objectOf(id).annotated.includes(frame);
+  const isOpen = ({ frame, object_id: id }) =>
+    selection.exists(id) && !selection.objectOf(id).annotated.includes(frame);
   return work.round ? [] : work.lanes.advice.filter(isOpen);
 }
 
 export function showSuggestions(work, selection, scale, visit) {
   const advice = adviceOf(work, selection);
-  const cards = keepChildren(byId("suggestions"), advice.map(({ frame }) => frame), (frame) => card(frame, visit));
+  const cards = keepChildren(
+    byId("suggestions"),
+    advice.map(({ frame }) => frame),
+    (frame) => card(frame, visit),
+  );
   cards.forEach((button, place) => {
     const [{ frame, object_id: id, reason }, [canvas, who, why, figure]] = [advice[place], button.children];
     const lane = work.lanes.byObject.get(id);
@@ -41,7 +46,10 @@ export function showSuggestions(work, selection, scale, visit) {
   });
   const waits = work.round || work.outdated;
   const none = waits ? "After the round, the frames most worth a look appear here." : "Nothing to check here.";
-  setText(byId("no-suggestions"), advice.length ? "" : selection.ids.length ? none : "Frames worth a look will appear here.");
+  setText(
+    byId("no-suggestions"),
+    advice.length ? "" : selection.ids.length ? none : "Frames worth a look will appear here.",
+  );
 }
 
 export function markCurrentSuggestion(frame) {

@@ -11,7 +11,13 @@ function header(type, size) {
   put(148, " ".repeat(8));
   put(156, type);
   put(257, "ustar  ");
-  put(148, `${block.reduce((sum, byte) => sum + byte).toString(8).padStart(6, "0")}\0`);
+  put(
+    148,
+    `${block
+      .reduce((sum, byte) => sum + byte)
+      .toString(8)
+      .padStart(6, "0")}\0`,
+  );
   return block;
 }
 

@@ -1,8 +1,21 @@
 // The timeline: a row for the whole frame, and a lane for each object. Drag to scrub, and with Shift to choose a range.
 
 import { paintBars, paintDiamonds, paintRuler } from "./bars.js";
-import { byId, clamp, element, keepChildren, listener, oncePerRefresh, onResize, setAttribute, setText } from "./dom.js";
+import {
+  byId,
+  clamp,
+  element,
+  keepChildren,
+  listener,
+  oncePerRefresh,
+  onResize,
+  setAttribute,
+  setText,
+} from "./dom.js";
 import { Span } from "./span.js";
+
+// During a drag, the frame in view may be off by this share of the timeline's width.
+const SLACK = 0.0125;
 
 export class Timeline {
   #frame = 0;
@@ -47,10 +60,11 @@ export class Timeline {
   #drag(down, signal) {
     const frameAt = (event) => this.span.frameAt(clamp(this.#shareAt(event), 0, 0.9999));
     const [from, lane] = [frameAt(down), down.target.closest("li")];
+    const slack = Math.floor(SLACK * this.span.length);
     if (lane) this.select(lane.key);
     follow(down, byId("timeline"), signal, (event) => {
       const frame = frameAt(event);
-      if (!down.shiftKey) this.seek(frame);
+      if (!down.shiftKey) this.seek(frame, slack);
       else if (frame !== from) this.work.setRange(Math.min(from, frame), Math.max(from, frame) + 1);
     });
   }
@@ -72,7 +86,8 @@ export class Timeline {
     // Over more lanes than fit, the wheel scrolls them.
     if (!sideways && !event.ctrlKey && lanes && lanes.scrollHeight > lanes.clientHeight) return;
     event.preventDefault();
-    if (!sideways) return this.zoomBy(Math.exp(-across / (event.ctrlKey ? 100 : 250)), clamp(this.#shareAt(event), 0, 1));
+    if (!sideways)
+      return this.zoomBy(Math.exp(-across / (event.ctrlKey ? 100 : 250)), clamp(this.#shareAt(event), 0, 1));
     this.span.moveTo(this.span.start + ((along || across) / byId("ruler").clientWidth) * this.span.length);
     this.repaint();
   }
@@ -90,7 +105,10 @@ export class Timeline {
     const percent = (share) => `${100 * clamp(share, 0, 1)}%`;
     byId("before-range").style.width = percent(span.shareOf(range.start));
     byId("after-range").style.width = percent(1 - span.shareOf(range.stop));
-    Object.assign(byId("thumb").style, { left: percent(span.start / span.frames), width: percent(span.length / span.frames) });
+    Object.assign(byId("thumb").style, {
+      left: percent(span.start / span.frames),
+      width: percent(span.length / span.frames),
+    });
     byId("thumb").hidden = span.length === span.frames;
     this.#placePlayhead();
   }

@@ -8,7 +8,15 @@ const TOOLS = ["include", "exclude", "box", "brush", "eraser"];
 // Odd, so that a brush has a middle pixel.
 const BRUSH_SIZES = [1, 3, 5, 7, 9, 13, 17, 23, 31, 41, 55, 75, 101, 151, 201, 301];
 
-export const firstSettings = () => ({ brushSize: 13, fill: true, opacity: 0.35, ...recall("settings"), tool: "include", masks: true, doubt: false });
+export const firstSettings = () => ({
+  brushSize: 13,
+  fill: true,
+  opacity: 0.35,
+  ...recall("settings"),
+  tool: "include",
+  masks: true,
+  doubt: false,
+});
 
 /** Gives the toolbar's actions. `set` changes some of the settings. */
 export function bindToolbar(settings, set, signal) {
@@ -16,7 +24,9 @@ export function bindToolbar(settings, set, signal) {
   const sizeAt = (place) => set({ brushSize: BRUSH_SIZES[clamp(place, 0, BRUSH_SIZES.length - 1)] });
   byId("brush-size").max = BRUSH_SIZES.length - 1;
   listen(byId("brush-size"), "input", ({ target }) => sizeAt(target.valueAsNumber));
-  listen(byId("opacity"), "input", ({ target }) => set({ opacity: target.valueAsNumber / 100, fill: true, masks: true }));
+  listen(byId("opacity"), "input", ({ target }) =>
+    set({ opacity: target.valueAsNumber / 100, fill: true, masks: true }),
+  );
   return {
     ...Object.fromEntries(TOOLS.map((tool) => [tool, () => set({ tool })])),
     smaller: () => sizeAt(BRUSH_SIZES.indexOf(settings.brushSize) - 1),

@@ -34,7 +34,7 @@ async function droppedFolder(folder) {
   const [reader, files] = [folder.createReader(), []];
   const promised = (call) => new Promise(call);
   // It gives them in batches, and at the end an empty one.
-  for (let batch; (batch = await promised(reader.readEntries.bind(reader))).length; ) {
+  for (let batch; (batch = await promised(reader.readEntries.bind(reader))).length;) {
     files.push(...batch.filter((entry) => entry.isFile).map((entry) => promised(entry.file.bind(entry))));
   }
   return folderOf(folder.name, await Promise.all(files));
@@ -62,7 +62,10 @@ async function uploadAll(videos) {
 }
 
 export function acceptUploads() {
-  for (const [id, read] of [["file", videosOf], ["folder", chosenFolder]]) {
+  for (const [id, read] of [
+    ["file", videosOf],
+    ["folder", chosenFolder],
+  ]) {
     byId(id).onchange = ({ target }) => {
       uploadAll(read([...target.files]));
       target.value = "";

@@ -23,7 +23,13 @@ export class Work extends EventTarget {
   constructor(state, signal) {
     super();
     const path = `/videos/${state.id}`;
-    Object.assign(this, { state, signal, path, footage: new Footage(path, state), lanes: new Lanes(path, state.frames) });
+    Object.assign(this, {
+      state,
+      signal,
+      path,
+      footage: new Footage(path, state),
+      lanes: new Lanes(path, state.frames),
+    });
     /** The frames that rounds, suggestions and playing keep to. */
     this.range = { start: 0, stop: state.frames };
     this.#loadLanes();
@@ -33,7 +39,11 @@ export class Work extends EventTarget {
   annotate(frame, target, promptsFor, locked) {
     return this.#edit(async () => {
       target.id ??= (await json("POST", `${this.path}/objects`)).id;
-      const { mask, video } = await json("POST", `${this.path}/annotate`, { frame, prompts: promptsFor(target.id), locked });
+      const { mask, video } = await json("POST", `${this.path}/annotate`, {
+        frame,
+        prompts: promptsFor(target.id),
+        locked,
+      });
       if (this.adopt(video)) this.footage.setMask(frame, mask);
       return true;
     });
@@ -141,7 +151,8 @@ export class Work extends EventTarget {
       if (event.event === "frame" && generation === this.generation) this.#take(event, round);
       if (event.event !== "end") continue;
       if (event.error) complain(new Error(event.error));
-      else if (!event.finished && !round.stoppedHere && !this.signal.aborted) toast("Someone else's work stopped your round.");
+      else if (!event.finished && !round.stoppedHere && !this.signal.aborted)
+        toast("Someone else's work stopped your round.");
       this.adopt(event.video);
       return event.finished;
     }
