@@ -1,7 +1,6 @@
 // Shows the library, the video that the address names, or the form that asks for the token.
 
 import { json } from "./api.js";
-import { byId } from "./dom.js";
 import { openEditor } from "./editor.js";
 import { showLibrary } from "./library.js";
 import { complain, toast } from "./notices.js";
