@@ -53,6 +53,9 @@ def test_upload_draw_propagate_correct_and_download(page, client):
     draw(page, SIZE, [(4, 5), (40, 5)])
     expect(page.locator("#hint")).to_contain_text("press New")
     press(page, "n")
+    draw(page, SIZE, [(4, 20)])
+    press(page, "Control+z")
+    expect(page.locator("#toasts")).to_contain_text("Undid click: Object 2")
     draw(page, SIZE, [(4, 30), (40, 30)])
     press(page, "Enter")
     expect(page.locator("#suggestions button")).to_have_count(4)
@@ -144,7 +147,10 @@ def test_clicks_boxes_absence_and_one_pixel_under_a_zoom(page, client):
     expected[40, 55] = 3
     np.testing.assert_array_equal(client.labels(video, 0), expected)
 
-    press(page, "1", "a", "x")
+    page.keyboard.down("Control")
+    draw(page, SIZE, [(21, 21)])
+    page.keyboard.up("Control")
+    press(page, "a", "x")
     with page.expect_response(lambda response: '"box"' in (response.request.post_data or "")) as answer:
         draw(page, SIZE, [(10, 12), (30, 20), (66, 40)])
     (prompt,) = answer.value.request.post_data_json["prompts"]
@@ -237,7 +243,13 @@ def test_moving_through_ten_thousand_frames(page, client):
     press(page, "Escape", "ArrowRight")
     shows(page, 7001)
 
-    page.mouse.move(*on_timeline(page, 0.70015))
+    # A drag may show keyframes on its way, but it comes to rest on the frame itself.
+    page.mouse.move(*on_timeline(page, 0.1))
+    page.mouse.down()
+    page.mouse.move(*on_timeline(page, 0.70015), steps=8)
+    page.mouse.up()
+    painted(page)
+    shows(page, page.locator("#frame").input_value())
     page.mouse.wheel(0, -250 * np.log(500))
     painted(page)
     page.mouse.click(*on_timeline(page, 0.70015 - 3 / 20))

@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 from gis_engine.io.formats import FORMATS
 from gis_engine.server.access import Access
 from gis_engine.session.view import SessionView
-from tests.server.browser import draw, press, seen, settled, shows, visit
+from tests.server.browser import draw, painted, press, seen, shows, visit
 from tests.server.serving import HEIGHT, WIDTH, Gate, ToyEngine, eventually, movie, serving, square
 from tests.server.tls_proxy import tls_proxy
 
@@ -44,7 +44,7 @@ def downloaded(page, format):
 def test_a_folder_is_uploaded_in_order_and_its_labels_imported(page, client, tmp_path):
     (folder := tmp_path / "mes chèvres").mkdir()
     (labels := tmp_path / "labels").mkdir()
-    names = ["é 2", "é 10", "é 11" + "x" * 150]
+    held, names = [], ["é 2", "é 10", "é 11" + "x" * 150]
     for t, name in enumerate(names):
         Image.new("L", SIZE[::-1], 60 * t).save(folder / f"{name}.png")
     (folder / "notes.txt").write_text("not a picture")
@@ -52,11 +52,22 @@ def test_a_folder_is_uploaded_in_order_and_its_labels_imported(page, client, tmp
     (labels / "é 10.json").write_text(json.dumps({"imagePath": "é 10.png", "shapes": [goat]}))
 
     page.goto(str(client.base_url))
+    page.wait_for_selector("#drop")
+    drag = {"x": 600, "y": 250, "data": {"items": [], "files": [str(folder)], "dragOperationsMask": 1}}
+    devtools = page.context.new_cdp_session(page)
+    for step in "dragEnter", "dragOver", "drop":
+        devtools.send("Input.dispatchDragEvent", drag | {"type": step})
+    assert client.state(opened(page))["frames"] == 3
+    page.get_by_role("link", name="All videos").click()
     page.set_input_files("#folder", folder)
     video = opened(page)
     expect(page.locator("#name")).to_have_text("mes chèvres")
+    # The class is typed before the server has answered the stroke.
+    page.route("**/annotate", lambda route: held.append(route))
     draw(page, SIZE, [(50, 40)])
-    settled(page)
+    press(page, *"cdog", "Enter")
+    eventually(lambda: painted(page) or held)[0].continue_()
+    expect(page.locator("#objects")).to_have_text("dog 1")
     page.get_by_role("button", name="Import").click()
     page.set_input_files("#label-folder", labels)
     expect(page.locator("#toasts")).to_contain_text("Imported 1 object on 1 frame")
@@ -117,9 +128,20 @@ def test_an_export_shows_its_progress_and_can_be_cancelled(page, tmp_path, monke
         np.testing.assert_array_equal(Image.open(archive.open("00011.png")), client.labels(video, 11) == 1)
 
 
-def test_a_cut_off_file_opens_with_a_notice_and_a_damaged_one_is_refused(page, client):
+def test_damaged_cancelled_and_cut_off_uploads(page, client):
     upload(page, client, "<b>notes.mp4", b"some text")
     expect(page.locator("#toasts")).to_contain_text("<b>notes.mp4 is damaged")
+    page.route("**/api/videos?*", lambda route: None)
+    page.set_input_files("#file", {"name": "slow.mkv", "mimeType": "video/x-matroska", "buffer": movie()})
+    page.click("#library h1")
+    with page.expect_event("dialog") as asked:
+        page.once("dialog", lambda dialog: dialog.dismiss())
+        page.evaluate("setTimeout(() => location.reload())")
+    page.locator("#tasks").get_by_role("button", name="Cancel").click()
+    expect(page.locator("#tasks")).to_be_empty()
+    assert asked.value.type == "beforeunload"
+    page.unroute_all()
+
     upload(page, client, "cut.mkv", movie(60)[:-900])
     video = opened(page)
     expect(page.get_by_text("This file is cut off")).to_be_visible()

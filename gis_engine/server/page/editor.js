@@ -53,7 +53,7 @@ export function openEditor(state, firstFrame, signal) {
     [state.width, state.height],
     settings,
     selection,
-    { onBegin, onStroke, onZoom: player.refresh },
+    { onBegin, onStroke, onPick: select, onZoom: player.refresh },
     signal,
   );
   const timeline = new Timeline(work, selection, { seek, select }, signal);
@@ -150,7 +150,7 @@ export function openEditor(state, firstFrame, signal) {
     fewerFrames: () => timeline.zoomBy(3),
     moreFrames: () => timeline.zoomBy(1 / 3),
     taller: () => (control("taller").ariaPressed = byId("timeline").classList.toggle("tall")),
-    import: () => askForImport(work),
+    import: () => askForImport(work, ([first]) => selection.id === null && select(first)),
     download: () => selection.ids.length && askForExport(work, selection),
     help: () => byId("help").showModal(),
   };

@@ -43,8 +43,9 @@ export class Edits {
   }
 
   nameClass() {
-    if (this.selection.exists(this.selection.id))
-      askForClass(this.selection, (id, name) => this.work.setClass(id, name));
+    const { selection, work } = this;
+    // The name may be typed while the model is still at the object's first stroke.
+    if (selection.exists(selection.id) || work.waiting) askForClass(selection, (...named) => work.setClass(...named));
   }
 
   /** `way` is "undo" or "redo". It goes to the frame and the object, so that the change is seen. */
@@ -54,7 +55,8 @@ export class Edits {
     const [{ what, where }, undone] = [describe(edit, this.selection), way === "undo"];
     toast(`${undone ? "Undid" : "Redid"} ${what}: ${where}.${undone ? " Ctrl+Shift+Z brings it back." : ""}`);
     if (edit.frames.length === 1) this.seek(edit.frames[0]);
-    if (edit.objects.length === 1 && this.selection.exists(edit.objects[0])) this.select(edit.objects[0]);
+    // An object whose first stroke is undone keeps its id and its colour for the next try.
+    if (edit.objects.length === 1 && (undone || this.selection.exists(edit.objects[0]))) this.select(edit.objects[0]);
   }
 
   #annotate(frame, target, promptsFor) {

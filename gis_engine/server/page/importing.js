@@ -8,13 +8,14 @@ import { tar } from "./tar.js";
 const LABEL_FILE = /\.(json|xml|txt|ya?ml|names)$/i;
 const LABEL_MAP = /\.(png|tiff?)$/i;
 
-export function askForImport(work) {
+/** `onImported` gets the ids of the objects. */
+export function askForImport(work, onImported) {
   byId("as-new").closest("label").hidden = !work.state.objects.length;
   byId("as-new").checked = work.state.objects.length > 0;
   for (const id of ["label-files", "label-folder"]) {
     byId(id).onchange = ({ target }) => {
       byId("importing").close();
-      if (target.files.length) send(work, ...packed([...target.files]), byId("as-new").checked);
+      if (target.files.length) send(work, ...packed([...target.files]), byId("as-new").checked, onImported);
       target.value = "";
     };
   }
@@ -30,11 +31,12 @@ function packed(files) {
   return [folder || "the chosen files", tar(wanted.map((file) => [file.webkitRelativePath || file.name, file]))];
 }
 
-async function send(work, name, content, asNew) {
+async function send(work, name, content, asNew, onImported) {
   const path = `${work.path}/labels?${query({ name, as_new: asNew })}`;
   const done = await withProgress(`Importing ${name}`, (...how) => outcome(path, content, ...how));
   if (!done) return;
   work.adopt(done.video);
+  onImported(done.objects);
   toast(`Imported ${counted(done.objects.length, "object")} on ${counted(done.frames, "frame")}.`);
   for (const note of done.notes) complain(new Error(note));
 }

@@ -10,6 +10,7 @@ const KEYS = [
   ["Right button, Alt", "The opposite tool, for one stroke"],
   ["N", "New object", { n: "newObject" }],
   ["1 to 9", "Select that object", Object.fromEntries([..."123456789"].map((digit) => [digit, "selectByKey"]))],
+  ["Ctrl+click", "Select the object under the pointer"],
   ["↑, ↓", "Previous or next object", { arrowup: "previousObject", arrowdown: "nextObject" }],
   ["C", "Name the object's class", { c: "nameClass" }],
   ["H, L", "Hide or lock the object", { h: "hide", l: "lock" }],

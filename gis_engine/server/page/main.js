@@ -25,10 +25,12 @@ async function route() {
   const signal = leave();
   takeTokenFromLink();
   const address = new URLSearchParams(location.hash.slice(1));
-  const slow = setTimeout(() => toast("Opening…"), 700);
+  let opening;
+  const slow = setTimeout(() => (opening = toast("Opening…")), 700);
   const path = address.has("video") && `/videos/${encodeURIComponent(address.get("video"))}`;
   const state = path && (await json("GET", path).catch(complain));
   clearTimeout(slow);
+  opening?.remove();
   if (signal.aborted) return;
   show(state ? "editor" : "library", state?.name);
   if (state) return openEditor(state, Number(address.get("frame")), signal);

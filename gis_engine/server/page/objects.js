@@ -42,21 +42,21 @@ function showSwitch(button, on, icons, label) {
 
 /** Offers the classes that the video has already. */
 export function askForClass(selection, onNamed) {
-  const [dialog, input, { id }] = [byId("naming"), byId("class-name"), selection];
+  const [dialog, input, { id, target }] = [byId("naming"), byId("class-name"), selection];
   const used = new Set(
     selection.ids.map((each) => selection.objectOf(each).class_name).filter((name) => name !== "object"),
   );
   const accept = (name) => {
     dialog.close();
-    onNamed(id, name.trim() || "object");
+    onNamed(target, name.trim() || "object");
   };
   const offers = [...used].sort();
   byId("classes").replaceChildren(...offers.map((value) => element("option", { value })));
   byId("used-classes").replaceChildren(
     ...offers.map((name) => element("button", { onclick: () => accept(name) }, name)),
   );
-  setText(byId("naming-title"), `What is object ${id}?`);
-  input.value = selection.objectOf(id).class_name.replace(/^object$/, "");
+  setText(byId("naming-title"), `What is ${id ? `object ${id}` : "the new object"}?`);
+  input.value = selection.objectOf(id)?.class_name.replace(/^object$/, "") ?? "";
   input.onkeydown = (event) => {
     if (event.key !== "Enter" || event.isComposing) return;
     event.preventDefault();

@@ -19,6 +19,12 @@ function rowsByObject({ ids, lengths, width }) {
   return objects;
 }
 
+/** The object at a pixel of a mask; 0 or nothing if there is none. */
+export function idAt({ ids, lengths, width }, x, y) {
+  let end = 0;
+  return x >= 0 && x < width && y >= 0 && ids.find((_, run) => (end += lengths[run]) > y * width + x);
+}
+
 /** Adds the pixels from `start` to before `end`, joining the spans that they touch. */
 export function addSpan(rows, y, start, end) {
   if (!rows.has(y)) rows.set(y, []);

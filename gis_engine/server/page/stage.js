@@ -1,7 +1,7 @@
 // Shows a frame, and takes strokes on it. They have a canvas of their own, so that drawing does not repaint the masks.
 
 import { byId, freshContext, listener, oncePerRefresh, onResize } from "./dom.js";
-import { paintShapes, shapesOf } from "./shapes.js";
+import { idAt, paintShapes, shapesOf } from "./shapes.js";
 import { hasSize, opposite, paintRimmed, startStroke } from "./strokes.js";
 import { tinted } from "./tint.js";
 import { Viewport } from "./viewport.js";
@@ -22,8 +22,8 @@ export class Stage {
   #panning = false;
 
   /** `onBegin` may refuse a stroke, and `onStroke` returns a promise. */
-  constructor(size, settings, selection, { onBegin, onStroke, onZoom }, signal) {
-    Object.assign(this, { size, settings, selection, onBegin, onStroke, onZoom, viewport: new Viewport(size) });
+  constructor(size, settings, selection, { onBegin, onStroke, onPick, onZoom }, signal) {
+    Object.assign(this, { size, settings, selection, onBegin, onStroke, onPick, onZoom, viewport: new Viewport(size) });
     const [stage, listen] = [byId("stage"), listener(signal)];
     const [paintScene, paintInk] = [() => this.#paintScene(), () => this.#paintInk()];
     this.repaintInk = oncePerRefresh(() => signal.aborted || paintInk());
@@ -86,6 +86,7 @@ export class Stage {
 
   #begin(event) {
     if (!this.shown || !event.isPrimary) return;
+    if (event.ctrlKey || event.metaKey) return this.#pick(this.viewport.pointAt(this.#placeOf(event)));
     byId("stage").setPointerCapture(event.pointerId);
     this.#hover(this.#placeOf(event));
     this.#panning = event.button === 1 || event.shiftKey;
@@ -95,6 +96,12 @@ export class Stage {
       frame: this.shown.frame,
       target: this.selection.target,
     });
+  }
+
+  #pick(point) {
+    const { mask } = this.shown;
+    const id = mask && idAt(mask, ...point.map((x) => Math.floor((x * mask.width) / this.size[0])));
+    if (id) this.onPick(id);
   }
 
   #move(event) {

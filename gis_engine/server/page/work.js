@@ -63,9 +63,9 @@ export class Work extends EventTarget {
   }
 
   /** No mask changes, so a round that is streaming stays good. */
-  setClass(id, name) {
+  setClass(target, name) {
     return this.#edit(async () => {
-      this.state.objects = (await json("PATCH", `${this.path}/objects/${id}`, { class_name: name })).objects;
+      this.state.objects = (await json("PATCH", `${this.path}/objects/${target.id}`, { class_name: name })).objects;
     }, false);
   }
 
@@ -118,7 +118,7 @@ export class Work extends EventTarget {
     } catch (error) {
       if (error.status === 404) return this.#fire("gone");
       if (!this.trouble) complain(error);
-      this.trouble = error.message;
+      [this.trouble, this.state.propagating] = [error.message, false];
     }
     this.#fire("change");
   }
