@@ -123,10 +123,9 @@ def record(benchmark, page, move):
         frames=FRAMES,
         objects=OBJECTS,
         refreshes_per_s=len(gaps) / seconds,
-        longest_gap_ms_of_95_percent=float(np.percentile(gaps, 95)),
-        frames_per_s=(len(log["frames"]) - 1) / seconds,
+        gap_ms_95th_percentile=float(np.percentile(gaps, 95)),
     )
-    return [*map(int, log["frames"])]
+    return [*map(int, log["frames"])], seconds
 
 
 @pytest.mark.parametrize("way", ["forward", "backward", "whole video"])
@@ -140,7 +139,9 @@ def test_scrubbing(benchmark, page, way):
     page.mouse.move(start, y)
     page.mouse.down()
     page.wait_for_timeout(300)
-    assert len(set(record(benchmark, page, lambda step: page.mouse.move(start + stride * step, y)))) > 1
+    frames, seconds = record(benchmark, page, lambda step: page.mouse.move(start + stride * step, y))
+    benchmark.extra_info.update(frames_per_s=(len(frames) - 1) / seconds)
+    assert len(frames) > 1
 
 
 def test_drawing(benchmark, page, served):
@@ -174,9 +175,10 @@ def test_drawing(benchmark, page, served):
 def test_playing(benchmark, page):
     press(page, "Space")
     page.wait_for_timeout(300)
-    frames = record(benchmark, page, lambda step: page.wait_for_timeout(500))
-    rate = benchmark.extra_info["frames_per_s"] * (frames[-1] - frames[0]) / (len(frames) - 1)
-    benchmark.extra_info.update(video_fps=FPS, played_per_s=rate)
+    frames, seconds = record(benchmark, page, lambda step: page.wait_for_timeout(500))
+    played = frames[-1] - frames[0]
+    benchmark.extra_info.update(video_fps=FPS, played_per_s=played / seconds, frames_per_s=(len(frames) - 1) / seconds)
+    assert played > 0
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """From prompts to the state that follows them: what a session and a tracker have in common."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 import numpy as np
 
@@ -44,10 +44,20 @@ def annotated(
     return state
 
 
-def action_of(prompts: Sequence[Prompt]) -> str:
-    """One word for them, as `Edit.action` has."""
-    words = {
-        "negative" if getattr(each, "negative", False) else type(each).__name__.lower() if each.id else "erase"
-        for each in prompts
-    }
-    return words.pop() if len(words) == 1 else "prompts"
+class Noted:
+    """Prompts that note their kinds as they are read. There may be too many, or too large ones, to hold in a list."""
+
+    def __init__(self, prompts: Prompt | Iterable[Prompt]) -> None:
+        self._prompts = prompts if isinstance(prompts, Iterable) else [prompts]
+        self._words: set[str] = set()
+
+    def __iter__(self) -> Iterator[Prompt]:
+        for prompt in self._prompts:
+            yield prompt  # Its reader checks it first.
+            word = type(prompt).__name__.lower() if prompt.id else "erase"
+            self._words.add("negative" if getattr(prompt, "negative", False) else word)
+
+    @property
+    def action(self) -> str:
+        """One word for them, as `Edit.action` has."""
+        return min(self._words) if len(self._words) == 1 else "prompts"

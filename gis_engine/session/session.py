@@ -17,7 +17,7 @@ from gis_engine.io.video import Video, VideoLike, check_frame, open_video
 from gis_engine.prompts import Prompt, Size
 from gis_engine.session.archive import Archive
 from gis_engine.session.cache import FeatureCache
-from gis_engine.session.editing import action_of, annotated
+from gis_engine.session.editing import Noted, annotated
 from gis_engine.session.history import Author, Edit, History
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.result import Result
@@ -114,11 +114,11 @@ class Session(SessionView):
         The `locked` objects keep their pixels. If `joined`, one `undo` takes back this and the author's last edit.
         """
         frame = check_frame(self.video, frame)
-        prompts = list(prompts) if isinstance(prompts, Iterable) else [prompts]
+        prompts = Noted(prompts)
         look = partial(self._cache.with_picture, frame)
         with self._computing():
             state = annotated(self._state, frame, prompts, self._pipeline, look, self.size, len(self), locked)
-        self._edit(state, author, action_of(prompts), [frame], joined)
+        self._edit(state, author, prompts.action, [frame], joined)
         return self.labels(frame)
 
     def propagate(

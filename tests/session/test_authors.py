@@ -1,6 +1,6 @@
 """Several authors in one session, locked objects, and work on a range of frames."""
 
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 import pytest
@@ -115,6 +115,11 @@ def test_prompts_that_a_lock_leaves_nothing_of_are_refused():
     for prompt, cause in (Absent(1), "object 1 is locked"), (Click(2, (4, 5)), "only on objects that are locked"):
         with pytest.raises(InputError, match=cause):
             session.annotate(0, prompt, locked=[1])
+
+
+def test_endless_prompts_are_refused_at_the_limit():
+    with pytest.raises(InputError, match="too many objects"):
+        toy_session(2)[0].annotate(0, (Click(i, (1, 1)) for i in count(1)))
 
 
 def test_masks_that_a_stopped_round_has_yet_to_replace_are_marked_and_not_suggested():
