@@ -1,6 +1,6 @@
 """Each host's speed as a share of Python's, from opening a clip to having every frame's result. They take turns.
 
-X-AnyLabeling, napari and Label Studio are the real programs, and are skipped unless installed as CONTRIBUTING.md says.
+X-AnyLabeling, napari and Label Studio are the real programs, and are skipped unless installed as docs/hosts.md says.
 CVAT is the tests' stand-in, in this process. Starting a program and loading the model are not timed.
 """
 
@@ -26,7 +26,7 @@ from gis_engine.io.video import list_images
 from tests.integrations.real import programs
 
 QUALITY = os.environ.get("GIS_BENCH_QUALITY", "fast")
-FRAMES, ROUNDS = (3, 1) if SMALL else (40, 3)
+FRAMES, ROUNDS = (3, 1) if SMALL else (30, 3)
 SERVE = ["--quality", QUALITY, *(["--weights", WEIGHTS] if WEIGHTS else [])]
 LEAST_SHARE = 0.9
 

@@ -179,6 +179,11 @@ def test_a_token_that_expires_between_the_two_writes_is_reported_and_the_next_ru
     assert run(shrinking) == 0 and written(shrinking) == [(t, 3) for t in FRAMES[1:]]
 
 
+def test_a_shape_that_cannot_be_read_is_named_by_its_frame(cvat, capsys):
+    cvat.draw("polygon", 14, CAT, [0, 0, 900, 0, 900, 900])
+    assert run(cvat) == 1 and "error: the job's shapes, frame 14: a polygon" in capsys.readouterr().err
+
+
 def test_what_cannot_be_done_is_refused_before_any_frame_is_fetched(cvat, capsys, monkeypatch):
     def refusal(*options, **job):
         assert run(cvat, *options, **job) == 1

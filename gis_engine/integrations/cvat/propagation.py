@@ -1,5 +1,6 @@
 """Spreading a job's shapes through its frames, and writing the masks back."""
 
+import re
 import warnings
 from bisect import bisect_right
 from collections import Counter, deque
@@ -108,7 +109,8 @@ def _annotate(session: Session, drawn: list[Drawn], places: dict[int, int], path
     try:
         import_labels(session, path)
     except InputError as error:
-        raise InputError(str(error).replace(str(path), "the job's shapes")) from error
+        cause = re.sub(r"(?<=, frame )\d+", lambda place: str([*places][int(place[0])]), str(error))
+        raise InputError(cause.replace(str(path), "the job's shapes")) from error
     objects = {i: [x for x in drawn if (x.label_id, x.group) == named.get(i)] for i in session.objects}
     for frame in sorted({each.frame for each in drawn if not each.is_named}):
         # Each of the others has become the object of its label that now lies where it does.

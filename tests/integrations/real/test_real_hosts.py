@@ -1,4 +1,4 @@
-"""The real programs track a clip through the real model. CONTRIBUTING.md says how to install them."""
+"""The real programs track a clip through the real model. docs/hosts.md says how to install them."""
 
 import numpy as np
 import pytest
