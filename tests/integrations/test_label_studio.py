@@ -14,7 +14,8 @@ from gis_engine.integrations.label_studio import routes
 from gis_engine.integrations.label_studio.address import LabelStudio
 from gis_engine.integrations.label_studio.messages import KeyFrame, video_tag
 from gis_engine.server.access import Access
-from tests.server.serving import ToyEngine, movie, serving
+from tests.server.serving import movie, serving
+from tests.toy_model import toy_engine
 
 TOKEN, KEY, VIDEO = "a-token-of-sixteen-or-more", "a.personal.token", "/data/upload/1/clip.mkv"
 CONFIG = '<View><Video name="video" value="$clip" frameRate="$rate"/></View>'
@@ -56,10 +57,10 @@ def file_server():
         server.shutdown()
 
 
-class BoxEngine(ToyEngine):
-    """An object fills its box."""
+def box_engine(models):
+    """The toy model, in which an object fills its box. Its segmenters are added to `models`."""
 
-    def _slow_down(self, segmenter):
+    def adapt(segmenter):
         def annotate(frame, plain=segmenter.annotate):
             labels = frame.labels.copy()
             for object_id, box in frame.prompts.boxes.items():
@@ -68,17 +69,19 @@ class BoxEngine(ToyEngine):
                 labels[top:bottom, left:right] = object_id
             return plain(frame)._replace(labels=labels)
 
-        super()._slow_down(segmenter)
         segmenter.annotate = annotate
+        models.append(segmenter)
+
+    return toy_engine(on_segmenter=adapt)
 
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     with file_server() as studio, file_server() as other:
         options = {"label_studio": LabelStudio(studio.url, KEY), "upload_bytes": 1 << 20}
-        with serving(tmp_path_factory.mktemp("data"), engine := BoxEngine(), Access(TOKEN), **options) as client:
+        with serving(tmp_path_factory.mktemp("data"), box_engine(models := []), Access(TOKEN), **options) as client:
             studio.elsewhere, client.auth = other.url, ("any", TOKEN)
-            client.studio, client.other, client.models, client.tasks = studio, other, engine.models, iter(range(1000))
+            client.studio, client.other, client.models, client.tasks = studio, other, models, iter(range(1000))
             yield client
 
 
