@@ -128,4 +128,4 @@ class Engine:
         return default_cache_bytes(self.device) if self._asked_cache_bytes is None else int(self._asked_cache_bytes)
 
     def _pipeline(self, size: Size) -> Pipeline:
-        return Pipeline(self._model, self._model.segmenter(size))
+        return Pipeline(self._model, size)

@@ -9,18 +9,11 @@ from numpy.typing import ArrayLike
 
 from gis_engine.errors import InputError
 from gis_engine.masks.views import Crop, crops_by_id
+from gis_engine.masks.views import Size as Size
 
 MAX_ID = 2**31 - 1
 MAX_OBJECTS = 255
 MAX_STROKE_POINTS = 100_000
-
-
-class Size(NamedTuple):
-    height: int
-    width: int
-
-    def __str__(self) -> str:
-        return f"{self.width}x{self.height}"
 
 
 @dataclass(frozen=True)

@@ -139,7 +139,7 @@ def trace_rounds(
     counts = {}
     runtime = torch_runtime.TorchRuntime(precision="bf16")
     model = from_checkpoint(spec, checkpoint, runtime)
-    pipeline, batch = Pipeline(model, model.segmenter(size)), runtime.encode_batch
+    pipeline, batch = Pipeline(model, size), runtime.encode_batch
     picture, mask = np.zeros((*size, 3), np.uint8), Crop.of(np.ones(size, bool))
     images = [pipeline.segmenter.prepare(picture)] * batch
     features = pipeline.segmenter.encode(images[0])

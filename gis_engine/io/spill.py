@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Spill:
-    """Records of one length, by number, in a nameless temporary file.
+    """Records, by number, in a nameless temporary file.
 
     It takes at most `budget` bytes and a quarter of the free space. Past that, or if the disk fails, it is full.
     """

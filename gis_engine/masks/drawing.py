@@ -7,7 +7,7 @@ import numpy as np
 from gis_engine.errors import InputError
 from gis_engine.masks.identity import common_part, defeats, pixels_on
 from gis_engine.masks.stored import BACKGROUND_LOGIT, AnnotatedMask, PredictedMask, StoredMask
-from gis_engine.masks.views import FrameView, Plane, whole
+from gis_engine.masks.views import Crop, FrameView, Plane, whole
 from gis_engine.prompts import Size
 
 FrameMasks = Mapping[int, StoredMask | None]  # by object id
@@ -38,6 +38,11 @@ def draw_labels(masks: FrameMasks, size: Size) -> np.ndarray:
         if isinstance(mask, AnnotatedMask):
             np.copyto(labels[mask.region], object_id, where=mask.pixels.array())
     return labels
+
+
+def own_pixels(mask: StoredMask | None, size: Size) -> Crop:
+    """As if there were no other object."""
+    return Crop.of(draw_labels({1: mask}, size) > 0)
 
 
 def labels_from_logits(objects: Sequence[int], logits: np.ndarray, view: FrameView, size: Size) -> np.ndarray:

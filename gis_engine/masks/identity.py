@@ -6,6 +6,7 @@ right here, as label maps are derived, and so no object's logits ever depend on 
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ _DOUBTFUL = 0.7
 # A thing that lies on another, and has less than this share of its area, is not a piece of that one.
 _SMALL = 0.2
 _SURE_LOGIT = 2
+# Two rounds agree if no more than this many samples lie clearly inside the one mask and clearly outside the other.
+_CLEAR_LOGIT, _STRAY_SAMPLES = 1, 1
 
 
 class Defeat(NamedTuple):
@@ -53,24 +56,44 @@ def followed(before: StoredMask | None, mask: PredictedMask) -> PredictedMask:
     return replace(mask, arrivals=1 + _EARLIER * faded if arrived else faded)
 
 
+def differs(old: StoredMask | None, new: PredictedMask) -> bool:
+    """Whether a new round's mask is another than the last one's, beyond doubts about where its edge lies."""
+    if not isinstance(old, PredictedMask):
+        return True
+    before, now = old.logits_on(new.plane), new.logits_on(new.plane)
+    return np.count_nonzero((before * now < 0) & (np.minimum(abs(before), abs(now)) > _CLEAR_LOGIT)) > _STRAY_SAMPLES
+
+
 def defeats(masks: Mapping[int, StoredMask | None], size: tuple[int, ...]) -> Iterator[Defeat]:
     """The disputes on a frame of `size`, settled. Of two objects with equal claims, the first in `masks` wins."""
     # Masks that their model has settled have no arrivals, and nor have those of work saved in versions 1 and 2.
     claims = {i: x for i, x in masks.items() if isinstance(x, AnnotatedMask) or (x and x.arrivals is not None)}
-    plane = next((x.plane for x in claims.values() if isinstance(x, PredictedMask)), None)
-    if plane is None or len(claims) < 2:
+    planes = {x.plane for x in claims.values() if isinstance(x, PredictedMask)}
+    if not planes or len(claims) < 2:
         return
-    ids, crops = list(claims), [_any_pixels_on(mask, plane, size) for mask in claims.values()]
-    edges = np.array([[(span.start, span.stop) for span in crop.region] for crop in crops])
+    plane, ids = _common_plane(planes, size), list(claims)
+    regions = [
+        (x.plane if isinstance(x, PredictedMask) else Plane(size)).covered(x.region, plane) for x in claims.values()
+    ]
+    edges = np.array([[(span.start, span.stop) for span in region] for region in regions])
     meet = (edges[:, None, :, 0] < edges[:, :, 1]).all(2)
+    crop = cache(lambda k: _any_pixels_on(claims[ids[k]], plane, size))
     for pair in np.argwhere(np.triu(meet & meet.T, 1)).tolist():
-        shared, areas = shared_area(*(crops[k] for k in pair)), [_area(crops[k]) for k in pair]
-        if (side := _loser(claims[ids[pair[0]]], claims[ids[pair[1]]], shared, areas)) is not None:
+        shared, areas = shared_area(*map(crop, pair)), [_area(crop(k)) for k in pair]
+        if (side := _loser(claims[ids[pair[0]]], claims[ids[pair[1]]], shared, areas, plane)) is not None:
             # What is left round the winner's edge is a fringe, and no object.
             yield Defeat(ids[pair[side]], ids[pair[1 - side]], shared > WITHIN * areas[side])
 
 
-def _loser(first: StoredMask, second: StoredMask, shared: int, areas: list[int]) -> int | None:
+def _common_plane(planes: set[Plane], size: tuple[int, ...]) -> Plane:
+    """The one that all are on, or else one over the whole frame that is as fine as any, up to its pixels."""
+    if len(planes) == 1:
+        return next(iter(planes))
+    finest = np.max([np.divide(plane.shape, plane.view.length) for plane in planes], 0)
+    return Plane(tuple(np.minimum(np.ceil(finest), size).astype(int).tolist()))
+
+
+def _loser(first: StoredMask, second: StoredMask, shared: int, areas: list[int], plane: Plane) -> int | None:
     """0 or 1, or None if the two only touch, and their logits can settle it."""
     same = shared > _SAME_IOU * (sum(areas) - shared)
     if not same and shared <= WITHIN * min(areas):
@@ -81,7 +104,7 @@ def _loser(first: StoredMask, second: StoredMask, shared: int, areas: list[int])
     arrivals, scores = (first.arrivals or 0, second.arrivals or 0), (first.score, second.score)
     if same:
         # Two that run into each other may each still be sure of a half of its own.
-        sure = [pixels_on(mask, first.plane, _SURE_LOGIT) for mask in (first, second)]
+        sure = [pixels_on(mask, plane, _SURE_LOGIT) for mask in (first, second)]
         if min(map(_area, sure)) > (1 - WITHIN) * shared and iou(*sure) < 1 - WITHIN:
             return None
         if arrivals[0] != arrivals[1]:

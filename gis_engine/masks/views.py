@@ -10,6 +10,14 @@ import numpy as np
 Region = tuple[slice, slice]
 
 
+class Size(NamedTuple):
+    height: int
+    width: int
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+
 def whole(shape: Sequence[int]) -> Region:
     return slice(0, shape[0]), slice(0, shape[1])
 
@@ -46,7 +54,7 @@ class Plane(NamedTuple):
         """The samples of `target` that lie in a region of this plane."""
 
         def span(axis: int) -> slice:
-            scale, shift = self._edges_of(target, axis)
+            scale, shift = self.edges_of(target, axis)
             edges = (np.array([region[axis].start, region[axis].stop]) - shift) / scale
             return slice(*np.rint(edges.clip(0, target.shape[axis])).astype(int).tolist())
 
@@ -56,14 +64,14 @@ class Plane(NamedTuple):
         """From fp32 `values`, which fill a region of this plane, to a part of `target`. It is bilinear."""
         rows = []
         for axis in (1, 0):
-            scale, shift = self._edges_of(target, axis)
+            scale, shift = self.edges_of(target, axis)
             first = shift + (part[axis].start + 0.5) * scale - 0.5 - region[axis].start
             rows.append([scale * axis, scale * (1 - axis), first])
         height, width = (span.stop - span.start for span in part)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(values, np.array(rows), (width, height), None, flags, cv2.BORDER_REPLICATE)
 
-    def _edges_of(self, target: "Plane", axis: int) -> tuple[float, float]:
+    def edges_of(self, target: "Plane", axis: int) -> tuple[float, float]:
         """The scale and shift that take an edge between samples of `target` to this plane."""
         density = self.shape[axis] / self.view.length[axis]
         scale = density * target.view.length[axis] / target.shape[axis]
@@ -112,6 +120,48 @@ class Crop(NamedTuple):
 
     def paint(self, canvas: np.ndarray, value: float) -> None:
         np.copyto(canvas[self.region], value, where=self.pixels)
+
+
+class View(NamedTuple):
+    """A rectangle of a frame, in its pixels, and the working size at which a model sees it."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+    picture: Size
+
+    @classmethod
+    def under(cls, plane: Plane, size: Size, picture: Size) -> "View":
+        """The one that a plane of logits was made in, on a frame of `size`."""
+        top, left, height, width = np.rint(np.multiply(plane.view, size)).astype(int).ravel().tolist()
+        return cls(top, left, height, width, picture)
+
+    @property
+    def region(self) -> Region:
+        return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
+
+    def shares(self, size: Size) -> FrameView:
+        height, width = size
+        return FrameView((self.top / height, self.left / width), (self.height / height, self.width / width))
+
+    def crop(self, mask: Crop) -> Crop:
+        """A mask of the frame, counted from this view's corner."""
+        return mask if mask.size == self[2:4] else Crop.of(mask.full()[self.region])
+
+    def cuts(self, mask: Crop, size: Size) -> bool:
+        """Whether a mask that is spread over this view reaches one of its edges, other than the frame's own."""
+        pixels, ends = mask.full(), (self.top + self.height, self.left + self.width)
+        edges = pixels[0], pixels[:, 0], pixels[-1], pixels[:, -1]
+        return any(x.any() and at != own for x, at, own in zip(edges, (*self[:2], *ends), (0, 0, *size), strict=True))
+
+    def moved(self, shift: np.ndarray) -> "View":
+        return self._replace(top=self.top + round(shift[0]), left=self.left + round(shift[1]))
+
+    def drift(self, other: "View") -> float:
+        """How far an edge lies from the other's at most, in the other's working pixels."""
+        starts, lengths = np.subtract(self[:2], other[:2]), np.subtract(self[2:4], other[2:4])
+        return float((np.maximum(abs(starts), abs(starts + lengths)) * other.picture / other[2:4]).max())
 
 
 def crops_by_id(labels: np.ndarray) -> dict[int, Crop]:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gis_engine.masks.views import Crop, Plane
+from gis_engine.masks.views import Crop, Plane, View
 from gis_engine.prompts import Size
 from gis_engine.raster_prompts import RasterPrompts
 
@@ -82,6 +82,7 @@ class ConditioningFrame(NamedTuple):
 
     memory: FrameMemory  # None until a sweep needs it, if the model put it off or the work is another model's
     turn: int  # higher for later annotations
+    view: View | None = None  # that of the memory, once a sweep has chosen one; until then it is of the whole frame
 
 
 class Origin(NamedTuple):
@@ -159,3 +160,26 @@ class Segmenter(Protocol):
 
     def join(self, states: Sequence[TrackingState]) -> TrackingState:
         """The state of all the objects of several states, which have reached the same frame."""
+
+
+class Shortcuts(NamedTuple):
+    """The ways in which a model lets the rounds encode less. By default there are none."""
+
+    # The working sizes for crops that follow the objects. With any, the model's segmenters are `Reframing`.
+    crops: Sequence[Size] = ()
+    # How many more pixels are worth encoding, to shrink a working pixel by as much as an object is thick.
+    detail: float = 0
+    # The model runs on at least one frame in this many. Those between are filled in if they are calm.
+    key_spacing: int = 1
+    # The least IoU of the two masks that the key frames on either side carry to a frame, for it to count as calm.
+    agreement: float = 1
+
+
+class Reframing(Segmenter, Protocol):
+    """A segmenter that can follow objects in crops. Its `begin` takes memories of any of the working sizes."""
+
+    def at(self, picture: Size) -> "Reframing":
+        """The same for pictures of any size, which it brings to this working size."""
+
+    def reframe(self, state: TrackingState, source: View, target: View) -> TrackingState:
+        """A state that left off in another view, made fit for a step in `target`, which has this working size."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from torch import nn
 
 from gis_engine.choices import check_choice
-from gis_engine.models.base import AnnotationInput, ConditioningFrame, Runtime, Segmenter, Stages
+from gis_engine.models.base import AnnotationInput, ConditioningFrame, Runtime, Segmenter, Shortcuts, Stages
 from gis_engine.prompts import Size
 
 WeightsPath = str | os.PathLike[str] | None
@@ -64,6 +64,8 @@ class ModelSpec:
     export: ExportSpec
     # Whether a step weighs its objects against each other. Otherwise their disputes are settled as labels are drawn.
     objects_compete: bool = False
+    # For a video of some size. The last argument is the runtime's `static_shapes`.
+    shortcuts: Callable[[Settings, Size, bool], Shortcuts] = lambda settings, size, static_shapes: Shortcuts()
 
     def settings(self, quality: str | Settings) -> Settings:
         """A named quality's settings. Settings given in its place pass through."""

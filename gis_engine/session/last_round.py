@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gis_engine.masks.stored import BACKGROUND_LOGIT, LEVELS_PER_LOGIT, PredictedMask
-from gis_engine.models.base import Segmenter
+from gis_engine.masks.views import Plane
 from gis_engine.session.tracks import Stretch, Track
 
 # How likely a fault is to end where nothing was noticed, against ending at any one suspected break.
@@ -20,10 +20,9 @@ class LastRound(NamedTuple):
 
 
 def last_round(
-    frame: int, stretches: Mapping[int, Stretch], tracks: Mapping[int, Track], segmenter: Segmenter
+    frame: int, stretches: Mapping[int, Stretch], tracks: Mapping[int, Track], plane: Plane, least: float
 ) -> LastRound | None:
-    """This round's weight falls from 1 at its origin to the model's least at its stop."""
-    plane, least = segmenter.plane, segmenter.least_weight
+    """This round's weight falls from 1 at its origin to the model's `least` at its stop."""
     old, weights = {}, [1.0] * len(stretches)
     for row, (object_id, stretch) in enumerate(stretches.items()):
         if isinstance(mask := tracks[object_id].masks[frame], PredictedMask):

@@ -14,18 +14,23 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from gis_engine.masks.views import View
 from gis_engine.models.base import ConditioningFrame
-from gis_engine.runtimes.frame_graph import unpacked
+from gis_engine.prompts import Size
 from gis_engine.runtimes.loaded_model import LoadedModel
 from gis_engine.session.archive import DISPENSABLE, Part
+from gis_engine.session.following import Followed, Group
+from gis_engine.session.framing import Bearing
+from gis_engine.session.key_frames import Pace
+from gis_engine.session.planning import SweepPosition
 from gis_engine.session.state import SessionState
-from gis_engine.session.sweep import SweepPosition
 from gis_engine.session.tracks import Stretch
 from gis_engine.tensor_trees import outline, rebuild
 
 # Of the session's own part. Each model's spec has the version of the tensors within.
-VERSION = 2
+VERSION = 3
 _SWEEP = f"{DISPENSABLE}sweep"
+_NAMED_TUPLES = ConditioningFrame, SweepPosition, Stretch, Followed, Group, Bearing, Pace, View, Size
 
 
 def maker(model: LoadedModel) -> dict[str, Any]:
@@ -40,13 +45,15 @@ def maker(model: LoadedModel) -> dict[str, Any]:
 
 def model_parts(state: SessionState, sweep: SweepPosition | None) -> dict[str, Part]:
     parts = {
-        f"{DISPENSABLE}{object_id}/{frame}": Part(partial(_pack, conditioning.memory), conditioning)
+        f"{DISPENSABLE}{object_id}/{frame}": Part(
+            partial(_pack, (conditioning.memory, conditioning.view)), conditioning
+        )
         for object_id, track in state.tracks.items()
         for frame, conditioning in track.conditioning.items()
         if conditioning.memory is not None
     }
     if sweep and sweep.frames:
-        parts[_SWEEP] = Part(partial(_pack, sweep._replace(tracking=unpacked(sweep.tracking))))
+        parts[_SWEEP] = Part(partial(_pack, sweep._replace(followed=sweep.followed.unpacked())))
     return parts
 
 
@@ -55,7 +62,7 @@ def restore(state: SessionState, parts: Mapping[str, bytes], model: LoadedModel)
     for object_id, track in state.tracks.items():
         for frame in track.conditioning:
             with suppress(Exception):
-                track.set_memory(frame, _unpack(parts[f"{DISPENSABLE}{object_id}/{frame}"], model))
+                track.set_memory(frame, *_unpack(parts[f"{DISPENSABLE}{object_id}/{frame}"], model))
     with suppress(Exception):
         return _unpack(parts[_SWEEP], model).within(state.tracks)
     return None
@@ -72,4 +79,4 @@ def _pack(value: object) -> bytes:
 def _unpack(data: bytes, model: LoadedModel) -> Any:
     nesting, packed = data.split(b"\n", 1)
     tensors = {name: x.to(model.runtime.device) for name, x in safetensors.torch.load(packed).items()}
-    return rebuild(json.loads(nesting), tensors, (ConditioningFrame, SweepPosition, Stretch, *model.spec.named_tuples))
+    return rebuild(json.loads(nesting), tensors, (*_NAMED_TUPLES, *model.spec.named_tuples))

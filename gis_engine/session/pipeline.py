@@ -1,8 +1,9 @@
-"""One step from frame to frame: what a round and the tracker have in common."""
+"""One step from frame to frame, for objects that share a view."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from copy import copy
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,24 +11,54 @@ from torch import Tensor
 
 from gis_engine.errors import DeviceMemoryError
 from gis_engine.masks.stored import PredictedMask
-from gis_engine.masks.views import Crop
-from gis_engine.models.base import AnnotationInput, Features, FrameMemory, Routed, Segmenter, TrackingState
+from gis_engine.masks.views import Crop, Plane, View
+from gis_engine.models.base import AnnotationInput, Features, FrameMemory, Reframing, Routed, Segmenter, TrackingState
+from gis_engine.prompts import Size
 from gis_engine.raster_prompts import RasterPrompts
-from gis_engine.runtimes.base import DeviceRuntime
 from gis_engine.runtimes.frame_graph import replay_frame, unpacked
 from gis_engine.runtimes.loaded_model import LoadedModel
 from gis_engine.session.last_round import LastRound
 
 
-class Pipeline(NamedTuple):
-    """A model, set up for frames of one size."""
+class Pipeline:
+    """A model, set up for one view of frames of one size. At first that view is the whole frame."""
 
-    model: LoadedModel
-    segmenter: Segmenter
+    def __init__(self, model: LoadedModel, size: Size) -> None:
+        self.model, self.size, self.runtime = model, size, model.runtime
+        self.view = self.whole = View(0, 0, *size, model.spec.picture_size(model.settings, size))
+        self.shortcuts = model.spec.shortcuts(model.settings, size, model.runtime.static_shapes)
+        self.segmenter = model.segmenter(size)
+        self.plane = self.segmenter.plane
+        self._segmenters = {self.whole.picture: self.segmenter}
 
-    @property
-    def runtime(self) -> DeviceRuntime:
-        return self.model.runtime
+    def on(self, view: View) -> "Pipeline":
+        if view == self.view:
+            return self
+        other = copy(self)
+        other.view, other.segmenter = view, self._segmenter_at(view.picture)
+        other.plane = Plane(other.segmenter.plane.shape, view.shares(self.size))
+        return other
+
+    def view_of(self, mask: PredictedMask) -> View | None:
+        """The view that a mask was predicted in, if it is one of ours and not a frame that was filled in."""
+        if mask.plane == self.plane:
+            return self.view
+        pictures = (x for x in self.shortcuts.crops if self._segmenter_at(x).plane.shape == mask.plane.shape)
+        view = next((View.under(mask.plane, self.size, picture) for picture in pictures), None)
+        # Another model's plane may reach beyond the frame.
+        return view if view and min(view[:2]) >= 0 and (np.add(view[:2], view[2:4]) <= self.size).all() else None
+
+    def encode(self, picture: np.ndarray) -> Features:
+        """This view of a frame, RGB uint8 `[height, width, 3]`."""
+        return self.segmenter.encode(self.segmenter.prepare(picture[self.view.region]))
+
+    def reframed(self, state: TrackingState, source: View) -> TrackingState:
+        return cast(Reframing, self.segmenter).reframe(state, source, self.view)
+
+    def _segmenter_at(self, picture: Size) -> Segmenter:
+        if picture not in self._segmenters:
+            self._segmenters[picture] = cast(Reframing, self.segmenter).at(picture)
+        return self._segmenters[picture]
 
     @contextmanager
     def computing(self) -> Iterator[None]:
@@ -63,7 +94,7 @@ class Pipeline(NamedTuple):
         else:
             state, results = self._advance(state, features, *map(runtime.upload, arrays))
             wait = runtime.download(*results)
-        plane, settled = self.segmenter.plane, self.model.spec.objects_compete
+        plane, settled = self.plane, self.model.spec.objects_compete
         return state, lambda: [
             PredictedMask.of(own, plane, score, reliability, settled)
             for own, score, reliability in zip(*wait(), strict=True)

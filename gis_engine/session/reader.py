@@ -25,10 +25,12 @@ class Reader:
         """Start on these frames, in order, and forget any others."""
         self._started = {frame: self._started.get(frame) or self._start(frame) for frame in frames}
 
+    def expects(self, frame: int) -> bool:
+        return frame in self._started
+
     def take(self, frame: int) -> Any:
-        """The prepared frame."""
-        started = self._started.pop(frame, None)
-        return started.result() if started else self._prepare(self._video.read(frame))
+        """An expected frame, prepared."""
+        return self._started.pop(frame).result()
 
     def will_fail(self, frame: int) -> bool:
         """Waits for an expected frame. Its error is kept for `take`."""

@@ -17,8 +17,8 @@ from gis_engine.session.archive import Archive, Part
 from gis_engine.session.model_state import maker, model_parts, restore
 from gis_engine.session.packing import as_damage, integer
 from gis_engine.session.parts import HEAD, read_state, state_entries, state_parts
+from gis_engine.session.planning import SweepPosition
 from gis_engine.session.state import SessionState
-from gis_engine.session.sweep import SweepPosition
 
 
 def head_part(path: Path, state: SessionState, video: Video, digest: str, model: LoadedModel | None) -> dict[str, Part]:

@@ -18,13 +18,16 @@ from gis_engine.prompts import Prompt, Size
 from gis_engine.session.archive import Archive
 from gis_engine.session.cache import FeatureCache
 from gis_engine.session.editing import Noted, annotated
+from gis_engine.session.following import Follower
 from gis_engine.session.history import Author, Edit, History
+from gis_engine.session.overflow import overflow_for
 from gis_engine.session.pipeline import Pipeline
+from gis_engine.session.planning import plan_sweeps
 from gis_engine.session.result import Result
 from gis_engine.session.saving import SavedWork
 from gis_engine.session.series import CHUNK_FRAMES
 from gis_engine.session.state import ObjectClass, SessionState
-from gis_engine.session.sweep import FramePassedOverError, Sweep, plan_sweeps
+from gis_engine.session.sweep import FramePassedOverError, Sweep
 from gis_engine.session.view import SessionView
 
 
@@ -34,8 +37,8 @@ class Session(SessionView):
     def __init__(self, video: Video, pipeline: Pipeline, cache_bytes: int) -> None:
         # The digest is taken now, so that work can still be saved after the video has been moved away.
         super().__init__(video, video.digest(), pipeline.model, SessionState(), None, set(), Archive())
-        self._pipeline = pipeline
-        self._cache = FeatureCache(video, pipeline.segmenter, cache_bytes, spills=pipeline.runtime.device.type == "cpu")
+        self._pipeline, self._follower = pipeline, Follower(pipeline)
+        self._cache = FeatureCache(video, pipeline, cache_bytes, overflow_for(pipeline.runtime.device, cache_bytes))
         self._history = History()
         self._closed = False
         self._holds_saved_tensors = False
@@ -57,7 +60,7 @@ class Session(SessionView):
             session = on_failure.enter_context(cls(opened, pipeline_for(opened.size), cache_bytes))
             saved.check_video(opened, session._video_digest)
             session._state, position = saved.unpack(session._pipeline.model)
-            session._sweep = position and Sweep(position, session._state.tracks, session._pipeline, session._cache)
+            session._sweep = position and Sweep(position, session._state.tracks, session._follower, session._cache)
             session._archive, session._holds_saved_tensors = saved.archive, True
             session._written.add(stamp(path))
             on_failure.pop_all()
@@ -72,8 +75,9 @@ class Session(SessionView):
     @property
     def pending(self) -> int:
         """How many results `propagate` has yet to give. The `unreadable` frames do not count, so it reaches 0."""
-        later = (max(len(each.frames) for each in sweep.values()) for sweep in plan_sweeps(self._state, self._sweep))
-        return sum(later, len(self._sweep.position.frames) if self._sweep else 0)
+        position = self._sweep.position if self._sweep else None
+        later = (max(len(each.frames) for each in sweep.values()) for sweep in plan_sweeps(self._state, position))
+        return sum(later, len(position.frames) if position else 0)
 
     def pending_among(self, frames: range) -> int:
         """How many results `propagate(frames)` would give."""
@@ -226,7 +230,7 @@ class Session(SessionView):
                         self._sweep = self._sweep if self._sweep and self._sweep.position.frames else None
                         return None
                     self._sweep = None
-                    self._sweep = Sweep.begin(sweeps[0], self._state.tracks, self._pipeline, self._cache, self.size)
+                    self._sweep = Sweep.begin(sweeps[0], self._state.tracks, self._follower, self._cache)
                 frame = self._sweep.advance(wanted)
         except Exception as error:
             if isinstance(error, GisError | MemoryError) or not self._holds_saved_tensors:
@@ -253,6 +257,7 @@ class Session(SessionView):
                     self._cache[frame]
             except UnreadableFrameError:
                 continue  # The round that meets it reports it.
+            self._cache.idly_encoded.add(frame)
             yield frame
 
     @contextmanager

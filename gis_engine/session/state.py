@@ -8,7 +8,7 @@ from gis_engine.classes import DEFAULT_CLASS
 from gis_engine.masks.drawing import FrameMasks, draw_labels
 from gis_engine.masks.identity import WITHIN
 from gis_engine.masks.views import Crop, crops_by_id, no_pixels
-from gis_engine.models.base import Annotation, AnnotationInput
+from gis_engine.models.base import Annotation, AnnotationInput, ConditioningFrame
 from gis_engine.prompts import Size
 from gis_engine.raster_prompts import RasterPrompts
 from gis_engine.session.result import combined
@@ -49,7 +49,9 @@ class SessionState:
         """A copy that holds nothing of the model's."""
         state = self.copy()
         for track in state.tracks.values():
-            track.conditioning = {frame: each._replace(memory=None) for frame, each in track.conditioning.items()}
+            track.conditioning = {
+                frame: ConditioningFrame(None, each.turn) for frame, each in track.conditioning.items()
+            }
         return state
 
     def object_scores(self) -> dict[int, np.ndarray]:

@@ -7,19 +7,19 @@ import numpy as np
 
 from gis_engine.errors import InputError
 from gis_engine.io.images import as_frame, check_size
-from gis_engine.masks.drawing import draw_labels
+from gis_engine.masks.drawing import draw_labels, own_pixels
 from gis_engine.masks.identity import followed
 from gis_engine.masks.stored import StoredMask
-from gis_engine.models.base import ConditioningFrame, Features, Origin, Runtime, TrackingState
-from gis_engine.prompts import Prompt, Size, masks_from_labels
+from gis_engine.masks.views import View
+from gis_engine.models.base import ConditioningFrame, Features, Runtime
+from gis_engine.prompts import Prompt, masks_from_labels
 from gis_engine.raster_prompts import RasterPrompts
-from gis_engine.runtimes.frame_graph import unpacked
 from gis_engine.session.editing import annotated
+from gis_engine.session.following import Followed, Follower
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.result import Result
 from gis_engine.session.series import MaskSeries
 from gis_engine.session.state import SessionState
-from gis_engine.session.sweep import own_pixels
 from gis_engine.session.tracks import Track
 
 # Besides an object's first annotated frame, which is kept for good.
@@ -36,9 +36,34 @@ class EncodedFrame(NamedTuple):
     @classmethod
     def of(cls, picture: np.ndarray, pipeline: Pipeline) -> "EncodedFrame":
         with pipeline.computing():
-            features = pipeline.segmenter.encode(pipeline.segmenter.prepare(picture))
+            features = pipeline.encode(picture)
         # A camera may fill the same array again before this frame is annotated.
         return cls(picture.copy(), features, pipeline.runtime)
+
+
+class _GivenFrame:
+    """See `Frame`. Its views are encoded as they are asked for."""
+
+    def __init__(self, frame: np.ndarray | EncodedFrame, pipeline: Pipeline) -> None:
+        picture = check_size(picture_of(frame, "the frame"), pipeline.size, "the frame")
+        self._pipeline, self._features = pipeline, {}
+        if isinstance(frame, EncodedFrame):
+            if frame.runtime is not pipeline.runtime:
+                raise InputError("the frame was encoded by another engine")
+            self._features[pipeline.whole] = frame.features
+        # A camera may fill the same array again before this frame is annotated.
+        self._picture, self.encoded = picture if self._features else picture.copy(), list(self._features)
+
+    def picture(self) -> np.ndarray:
+        return self._picture
+
+    def features(self, view: View) -> Features:
+        if view not in self._features:
+            self._features[view] = self._pipeline.on(view).encode(self._picture)
+        return self._features[view]
+
+    def whole(self) -> tuple[np.ndarray, Features]:
+        return self._picture, self.features(self._pipeline.whole)
 
 
 def picture_of(frame: np.ndarray | EncodedFrame, name: str) -> np.ndarray:
@@ -51,15 +76,14 @@ class Tracker:
     def __init__(
         self, pipeline: Pipeline, frame: np.ndarray | EncodedFrame, labels: np.ndarray | Iterable[Prompt] | None
     ) -> None:
-        self._pipeline, self._size, self._number = pipeline, Size(*picture_of(frame, "the frame").shape[:2]), 0
-        self._frame: EncodedFrame | None = self._encoded(frame)
+        self._pipeline, self._follower, self._size, self._number = pipeline, Follower(pipeline), pipeline.size, 0
+        self._frame: _GivenFrame | None = _GivenFrame(frame, pipeline)
         self._masks: dict[int, StoredMask] = {}
         self._first = self._masks
         self._standing: RasterPrompts | None = None
         self._conditioning: dict[int, dict[int, ConditioningFrame]] = {}
-        # The tracking state's rows. An edit leaves them, so that the next step is the one to wait for the model.
-        self._rows: list[int] = []
-        self._tracking: TrackingState = None
+        # An edit leaves this, so that the next step is the one to wait for the model.
+        self._followed = Followed((), {})
         if labels is not None:
             self.annotate(labels)
 
@@ -83,7 +107,7 @@ class Tracker:
             state.tracks[object_id] = Track.new(1)
             state.tracks[object_id].masks = MaskSeries.of([mask])
         with self._pipeline.computing():
-            state = annotated(state, 0, prompts, self._pipeline, lambda: frame[:2], self._size, 1)
+            state = annotated(state, 0, prompts, self._pipeline, frame.whole, self._size, 1)
         for object_id, track in state.tracks.items():
             if edit := track.conditioning.get(0):
                 self._condition(object_id, ConditioningFrame(edit.memory, self._number))
@@ -103,14 +127,14 @@ class Tracker:
 
     def step(self, frame: np.ndarray | EncodedFrame) -> Result:
         """Segment the next frame, RGB uint8 `[height, width, 3]` or encoded. The first call gives frame 1."""
-        encoded, masks = self._encoded(frame), {}
+        given, masks = _GivenFrame(frame, self._pipeline), {}
         with self._pipeline.computing():
-            rows, tracking = self._ready()
-            if rows:
-                tracking, wait = self._pipeline.step(tracking, encoded.features)
-                masks = dict(zip(rows, wait(), strict=True))
-        self._rows, self._tracking, self._standing = rows, tracking, None
-        self._frame, self._number = encoded, self._number + 1
+            state = self._ready() if self._masks else Followed((), {})
+            if self._masks:
+                state, wait = self._follower.step(state, self._masks.keys(), given)
+                masks = wait()
+        self._followed, self._standing = state, None
+        self._frame, self._number = given, self._number + 1
         self._masks = {i: followed(before, masks[i]) for i, before in self._masks.items()}
         return Result(self._number, self._masks, self._size)
 
@@ -120,7 +144,7 @@ class Tracker:
         That is the frame last given, and the earlier annotated frames that a later correction would have consulted.
         """
         with self._pipeline.computing():
-            self._rows, self._tracking = self._ready()
+            self._followed = self._ready()
         self._frame, self._conditioning = None, {object_id: {} for object_id in self._conditioning}
 
     def _show(self, masks: dict[int, StoredMask]) -> None:
@@ -130,27 +154,14 @@ class Tracker:
         first, *later = {**self._conditioning.get(object_id, {}), self._number: edit}.items()
         self._conditioning[object_id] = dict([first, *later[-_LATEST_ANNOTATED:]])
 
-    def _ready(self) -> tuple[list[int], TrackingState]:
-        """The rows and their state, after the edits on the frame last given. The other objects keep their memories."""
-        segmenter, number, frame = self._pipeline.segmenter, self._number, self._frame
-        edited = [i for i, frames in self._conditioning.items() if frame and number in frames]
-        kept = [i for i in self._rows if i in self._masks and i not in edited]
-        if kept == self._rows and not edited:
-            return kept, self._tracking
-        states = [segmenter.narrow(unpacked(self._tracking), [self._rows.index(i) for i in kept])] if kept else []
-        if frame and edited:
-            masks, consulted = [own_pixels(self._masks[i], self._size) for i in edited], []
-            for frames, mask in zip((self._conditioning[i] for i in edited), masks, strict=True):
-                if frames[number].memory is None:
-                    frames[number] = frames[number]._replace(memory=self._pipeline.memorise(*frame[:2], mask))
-                consulted.append({t: frames[t] for t in segmenter.consults(list(frames), number, 1)})
-            states.append(segmenter.begin(Origin(number, 1, frame.features, masks, consulted)))
-        return kept + edited, segmenter.join(states) if len(states) > 1 else next(iter(states), None)
-
-    def _encoded(self, frame: np.ndarray | EncodedFrame) -> EncodedFrame:
-        picture = check_size(picture_of(frame, "the frame"), self._size, "the frame")
-        if not isinstance(frame, EncodedFrame):
-            return EncodedFrame.of(picture, self._pipeline)
-        if frame.runtime is not self._pipeline.runtime:
-            raise InputError("the frame was encoded by another engine")
-        return frame
+    def _ready(self) -> Followed:
+        """The objects after the edits on the frame last given. Those that were not edited keep their memories."""
+        number, frame, consults = self._number, self._frame, self._pipeline.segmenter.consults
+        edited = {i: frames for i, frames in self._conditioning.items() if number in frames}
+        if not (frame and edited):
+            return self._followed
+        masks = {i: own_pixels(self._masks[i], self._size) for i in edited}
+        for i, view in self._follower.first_views(masks, frame.encoded).items():
+            edited[i][number] = self._follower.memorised(edited[i][number], frame, masks[i], view)
+        consulted = {i: {t: frames[t] for t in consults(list(frames), number, 1)} for i, frames in edited.items()}
+        return self._followed.joined(self._follower.begin(number, 1, frame, masks, consulted))

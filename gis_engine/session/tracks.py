@@ -9,7 +9,7 @@ import numpy as np
 
 from gis_engine.masks.identity import followed, iou, pixels_on
 from gis_engine.masks.stored import AnnotatedMask, PredictedMask, StoredMask
-from gis_engine.masks.views import Crop, Plane
+from gis_engine.masks.views import Crop, Plane, View
 from gis_engine.models.base import ConditioningFrame, FrameMemory
 from gis_engine.session.series import MaskSeries
 from gis_engine.session.troubles import Troubles
@@ -89,8 +89,8 @@ class Track:
             if frame in self.conditioning:
                 self.set_memory(frame, None)
 
-    def set_memory(self, frame: int, memory: FrameMemory) -> None:
-        self.conditioning = {**self.conditioning, frame: self.conditioning[frame]._replace(memory=memory)}
+    def set_memory(self, frame: int, memory: FrameMemory, view: View | None = None) -> None:
+        self.conditioning = {**self.conditioning, frame: self.conditioning[frame]._replace(memory=memory, view=view)}
 
     def set_aside(self, frames: range) -> None:
         """Frames that await a round but cannot be read keep their masks, and wait for `take_up_again`."""

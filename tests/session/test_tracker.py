@@ -53,7 +53,7 @@ def test_it_lets_go_of_old_frames_and_old_corrections():
     for t, frame in enumerate(toy_frames(30)):
         tracker.annotate(row(1, t % SIDE))
         tracker.step(frame)
-        pictures.append(weakref.ref(tracker._frame.picture))
+        pictures.append(weakref.ref(tracker._frame.picture()))
     gc.collect(0)
     assert sum(picture() is not None for picture in pictures) == 1 and list(tracker._conditioning[1]) == [0, 28, 29]
     assert tracker.first_labels[0].all() and not tracker.first_labels[1:].any()

@@ -59,6 +59,10 @@ class MemorySettings:
         if self.older_frames < 0 or min(self.older_spacing, self.older_growth) < 1:
             raise InputError("older_frames must be 0 or more, and older_spacing and older_growth 1 or more")
 
+    def kept(self, tokens: int) -> int:
+        """How many a remembered frame keeps, on a grid of that many."""
+        return tokens if self.margin is None else min(self.tokens, tokens)
+
 
 class MemoryTokens(NamedTuple):
     """T frames, each pruned to S tokens: those around the object, and proxies."""
@@ -145,7 +149,7 @@ class MemoryPolicy(nn.Module):
         super().__init__()
         self._settings, self.selector = settings, TokenSelector(height, width)
         self.window = settings.window or 2 * max(height, width) - 1
-        self._kept = height * width if settings.margin is None else min(settings.tokens, height * width)
+        self._kept = settings.kept(height * width)
         if self._kept <= (proxies := len(self.selector.strided)):
             raise InputError(f"the memory needs more than {proxies} tokens a frame on this grid")
         periods = [settings.older_spacing * settings.older_growth**slot for slot in range(settings.older_frames)]
@@ -221,10 +225,10 @@ class MemoryPolicy(nn.Module):
         It had dwindled when it was last sure, as it does on its way out of view. Or it was marked absent, and has not
         been seen since.
         """
-        last, annotated = bank.recent.pruned.bias[:, 0] > -torch.inf, bank.conditioning.pruned.bias > -torch.inf
-        seen, proxies = last[:, 0], len(self.selector.strided)
-        # The rows beyond the proxies measure the object.
-        dwindled = annotated.sum(2).amax(1) - _DWINDLED * last.sum(1) > (1 - _DWINDLED) * proxies
+        last, annotated = bank.recent.pruned.bias[:, 0], bank.conditioning.pruned.bias
+        # The rows that stand for one token measure the object. Proxies weigh more, and unused rows have no finite bias.
+        now, then = (((bias > -torch.inf) & (bias <= 0)).sum(-1) for bias in (last, annotated))
+        seen, dwindled = last[:, 0] > -torch.inf, then.amax(1) > _DWINDLED * now
         return (seen & dwindled) | (~seen & bank.conditioning.absent)
 
     def read(self, bank: MemoryBank) -> Readout:
@@ -271,11 +275,15 @@ def consulted(annotated: Sequence[int], origin: int, direction: int) -> list[int
 
 
 def assemble(
-    frames: Mapping[int, ConditioningFrame], origin: int, direction: int, settings: MemorySettings, runtime: Runtime
+    frames: Mapping[int, ConditioningFrame],
+    held: list[ConditioningFrames],
+    origin: int,
+    direction: int,
+    settings: MemorySettings,
+    runtime: Runtime,
 ) -> ConditioningFrames:
-    """One object's `consulted` frames side by side. Unused slots come last, and repeat the first."""
+    """What is `held` of one object's `consulted` frames, side by side. Unused slots come last, and repeat the first."""
     spare, newest = CONDITIONING_SLOTS - len(frames), max(frame.turn for frame in frames.values())
-    held: list[ConditioningFrames] = [frame.memory.conditioning for frame in frames.values()]
     pruned, keys, pointers = tree_map(lambda *slots: torch.cat(slots, 1), *(x[:3] for x in held + held[:1] * spare))
     weights = [0 if frame.turn == newest else -settings.outdated for frame in frames.values()] + [-np.inf] * spare
     ages = [_age(frame, origin, direction) for frame in frames] + [NEVER] * spare

@@ -35,5 +35,6 @@ def assess(signs: Signs, outputs: DecoderOutputs, has_left: Tensor) -> Reliabili
     seen = outputs.predicted_iou * (-_DOUBT_RATE * signs.stray_doubt).exp() * (signs.transfer / _FAMILIAR).clamp(max=1)
     seen = seen * signs.stayed.clamp(min=_LEAST_FACTOR)
     missing = (-outputs.object_score).sigmoid() * has_left.float().clamp(min=_LEAST_FACTOR)
-    same_shot = (signs.likeness / _CUT_SIMILARITY).clamp(_LEAST_FACTOR, 1.0)
+    # A likeness of exactly 0 is unknown: the frame before was seen in quite another view.
+    same_shot = (signs.likeness / _CUT_SIMILARITY).clamp(_LEAST_FACTOR, 1.0).masked_fill(signs.likeness == 0, 1)
     return Reliability(torch.where(signs.area > 0, seen, missing) * same_shot**2, signs.map)

@@ -1,14 +1,20 @@
 """The approximations of SAM 2.1 as published, and the presets that trade them against accuracy."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from gis_engine.errors import InputError
+from gis_engine.models.base import Shortcuts
 from gis_engine.models.sam2.memory_bank import MemorySettings
 from gis_engine.models.sam2.variants import HieraConfig
 from gis_engine.prompts import Size
 
 TOKEN_PIXELS = 16
+
+
+def picture_of(grid: tuple[int, int]) -> Size:
+    return Size(TOKEN_PIXELS * grid[0], TOKEN_PIXELS * grid[1])
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,12 @@ class Settings:
     grids: tuple[tuple[int, int], ...]
     # The same for a zoomed crop, on which small objects and small corrections are decoded.
     zoom_grid: tuple[int, int] = (28, 42)
+    # The same for crops that follow the objects. With none, every frame is encoded whole.
+    crop_grids: tuple[tuple[int, int], ...] = ()
+    # See `Shortcuts`, though `detail` counts tokens here.
+    detail: float = 8500
+    key_spacing: int = 1
+    agreement: float = 0.9
     # The encoder's global attention sees beyond a token's own window at half the resolution.
     coarse_context: bool = True
     # On a CPU, tokens run when they are this near to the last mask; a mask that outruns them is redone.
@@ -32,23 +44,28 @@ class Settings:
             raise InputError("settings need at least one grid, and a query_margin of 1 or more, or None")
 
     @classmethod
-    def from_fields(
-        cls, grids: list[list[int]], zoom_grid: list[int], memory: dict[str, Any], **fields: Any
-    ) -> "Settings":
+    def from_fields(cls, zoom_grid: list[int], memory: dict[str, Any], **fields: Any) -> "Settings":
         """The inverse of `dataclasses.asdict`."""
-        return cls(
-            tuple((height, width) for height, width in grids),
-            (zoom_grid[0], zoom_grid[1]),
-            memory=MemorySettings(**memory),
-            **fields,
-        )
+        fields |= {name: tuple(map(tuple, grids)) for name, grids in fields.items() if name.endswith("grids")}
+        return cls(zoom_grid=(zoom_grid[0], zoom_grid[1]), memory=MemorySettings(**memory), **fields)
 
     def fitted_to(self, encoder: HieraConfig) -> "Settings":
-        zoom_grid, *grids = (encoder.legal_grid(grid, self.coarse_context) for grid in (self.zoom_grid, *self.grids))
-        return replace(self, grids=tuple(grids), zoom_grid=zoom_grid)
+        legal = partial(encoder.legal_grid, whole_windows=self.coarse_context)
+        grids, crop_grids = tuple(map(legal, self.grids)), tuple(dict.fromkeys(map(legal, self.crop_grids)))
+        return replace(self, grids=grids, zoom_grid=legal(self.zoom_grid), crop_grids=crop_grids)
+
+    def shortcuts(self, video: Size, static_shapes: bool) -> Shortcuts:
+        whole, crops = self.picture_size(video), list(map(picture_of, self.crop_grids))
+        if crops and static_shapes:
+            # Each size costs an export its files, and a GPU its graphs. These two are there already.
+            crops = [picture_of(self.zoom_grid), whole]
+        # A memory can move only between grids on which it keeps as many tokens.
+        kept = [self.memory.kept(height * width // TOKEN_PIXELS**2) for height, width in (whole, *crops)]
+        crops = [picture for picture, count in zip(crops, kept[1:], strict=True) if count == kept[0]]
+        return Shortcuts([*dict.fromkeys(crops)], self.detail * TOKEN_PIXELS**3, self.key_spacing, self.agreement)
 
     def picture_sizes(self) -> list[Size]:
-        return [Size(TOKEN_PIXELS * height, TOKEN_PIXELS * width) for height, width in self.grids]
+        return list(map(picture_of, self.grids))
 
     def picture_size(self, video: Size) -> Size:
         """The working size nearest in shape to the video."""
@@ -79,11 +96,28 @@ PUBLISHED = Settings(
 )
 
 QUALITIES = {
-    "fast": Settings(grids=((28, 42), (42, 28)), query_margin=2, memory=MemorySettings(tokens=448)),
-    "balanced": Settings(grids=((42, 56), (56, 42)), zoom_grid=(42, 42), memory=MemorySettings(tokens=640)),
+    "fast": Settings(
+        grids=((28, 42), (42, 28)),
+        crop_grids=((28, 28), (28, 42), (42, 28)),
+        detail=4000,
+        key_spacing=8,
+        agreement=0.87,
+        query_margin=2,
+        memory=MemorySettings(tokens=448),
+    ),
+    "balanced": Settings(
+        grids=((42, 56), (56, 42)),
+        zoom_grid=(42, 42),
+        crop_grids=((28, 28), (28, 42), (42, 28), (42, 42)),
+        key_spacing=8,
+        agreement=0.92,
+        memory=MemorySettings(tokens=640),
+    ),
     "high": Settings(
         grids=((70, 70),),
         zoom_grid=(56, 56),
+        crop_grids=((42, 56), (56, 42), (56, 56), (56, 70), (70, 56), (70, 70)),
+        detail=60000,
         query_margin=5,
         memory=MemorySettings(margin=2, tokens=2048, older_frames=5, older_spacing=2, older_growth=2, pointer_bias=0),
     ),

@@ -107,12 +107,13 @@ SAM2_SPECS = [
         qualities=QUALITIES,
         load=partial(Sam2Checkpoint, name),
         picture_size=Settings.picture_size,
-        segmenter=Sam2Segmenter,
+        segmenter=Sam2Segmenter.for_video,
         stages=_STAGES,
         named_tuples=[Features, Prediction, DecoderOutputs, Reliability, *memory_bank.NAMED_TUPLES],
         state_version=memory_bank.STATE_VERSION,
         int8_by_default=True,
         export=_EXPORT,
+        shortcuts=Settings.shortcuts,
     )
     for name in VARIANTS
 ]

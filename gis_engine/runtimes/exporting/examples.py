@@ -1,21 +1,27 @@
 """A short run on a made-up scene, which calls every stage of a model with example inputs."""
 
 import inspect
-from typing import Any
+from typing import Any, cast
 
 import cv2
 import numpy as np
 from torch import nn
 
-from gis_engine.models.base import AnnotationInput, Origin, Routed
+from gis_engine.models.base import AnnotationInput, Origin, Reframing, Routed, Segmenter
 from gis_engine.prompts import Size, masks_from_labels
 from gis_engine.raster_prompts import RasterPrompts, read_prompts
 from gis_engine.runtimes.loaded_model import LoadedModel
 
 
 def run_example(model: LoadedModel, size: Size, objects: int, steps: int) -> None:
-    """Annotate a frame and step on from it. With two objects, no two named lengths are equal."""
-    segmenter = model.segmenter(size)
+    """Annotate a frame and step on from it, at each working size. With two objects, no two named lengths are equal."""
+    segmenter, whole = model.segmenter(size), model.spec.picture_size(model.settings, size)
+    crops = [picture for picture in model.spec.shortcuts(model.settings, size, True).crops if picture != whole]
+    for each in segmenter, *(cast(Reframing, segmenter).at(picture) for picture in crops):
+        _run(model, each, size, objects, steps)
+
+
+def _run(model: LoadedModel, segmenter: Segmenter, size: Size, objects: int, steps: int) -> None:
     picture, labels = _discs(size, objects)
     features = segmenter.encode(segmenter.prepare(picture))
     prompts = read_prompts(masks_from_labels(labels), size)

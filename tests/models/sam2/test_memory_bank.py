@@ -124,7 +124,8 @@ def test_conditioning_frames_count_less_if_outdated_or_a_poor_match():
     policy = MemoryPolicy(rules := MemorySettings(window=None, tokens=48), HEIGHT, WIDTH)
     memories = {t: memory_bank.without_spare_slots(policy.start(entry(policy, t))) for t in (10, 20)}
     frames = {10: ConditioningFrame(memories[10], 2), 20: ConditioningFrame(memories[20], 1)}
-    bank = MemoryBank(memory_bank.assemble(frames, 10, 1, rules, ON_THE_HOST), memories[10].recent)
+    held = [frame.memory.conditioning for frame in frames.values()]
+    bank = MemoryBank(memory_bank.assemble(frames, held, 10, 1, rules, ON_THE_HOST), memories[10].recent)
     readout = policy.read(advance(policy, bank, 11, misfit=(0.5, 0.1, 0.5)))
     weights = {frame: torch.tensor(count / (HEIGHT * WIDTH)).log() for (frame, _), count in frames_in(readout).items()}
     assert weights == pytest.approx({10: -0.4 * rules.distrust, 20: -rules.outdated}, abs=1e-3)

@@ -1,0 +1,204 @@
+"""Carrying objects from frame to frame, each in a view that follows it: what a round and the tracker have in common."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gis_engine.masks.identity import pixels_on
+from gis_engine.masks.stored import PredictedMask
+from gis_engine.masks.views import Crop, Plane, View
+from gis_engine.models.base import ConditioningFrame, Features, Origin, TrackingState
+from gis_engine.runtimes.frame_graph import unpacked
+from gis_engine.session.framing import Bearing, Framing, Shot
+from gis_engine.session.last_round import LastRound
+from gis_engine.session.pipeline import Pipeline
+
+Masks = dict[int, PredictedMask]  # by object id
+# For some objects, and the plane of their logits.
+Earlier = Callable[[Sequence[int], Plane], LastRound | None]
+
+# A small object is sought this many times as far round where it was, since the whole frame may not show it.
+_SEARCH = 3
+# The model copes with a view whose corners have moved by this many of its working pixels, besides following.
+_DRIFT = 48
+
+
+class Frame(Protocol):
+    @property
+    def encoded(self) -> Sequence[View]:
+        """The views that are worth using again."""
+
+    def picture(self) -> np.ndarray: ...
+
+    def features(self, view: View) -> Features: ...
+
+
+class Group(NamedTuple):
+    """Objects that shared a view on the frame just passed. They are the rows of the tracking state."""
+
+    view: View
+    objects: tuple[int, ...]
+    tracking: TrackingState
+
+
+class Followed(NamedTuple):
+    """Where objects stand. Of an object that is in several groups, the last one counts."""
+
+    groups: tuple[Group, ...]
+    bearings: Mapping[int, Bearing]  # an object that has none stays in the whole frame
+
+    def joined(self, newer: "Followed") -> "Followed":
+        replaced = {i for group in newer.groups for i in group.objects}
+        kept = {i: bearing for i, bearing in self.bearings.items() if i not in replaced}
+        groups = [group for group in self.groups if not replaced.issuperset(group.objects)]
+        return Followed((*groups, *newer.groups), {**kept, **newer.bearings})
+
+    def unpacked(self) -> "Followed":
+        return self._replace(groups=tuple(group._replace(tracking=unpacked(group.tracking)) for group in self.groups))
+
+
+class Follower:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline, self._size = pipeline, pipeline.size
+        self.framing = Framing(pipeline.size, pipeline.whole.picture, pipeline.shortcuts)
+
+    def first_views(self, masks: Mapping[int, Crop], encoded: Sequence[View] = ()) -> dict[int, View]:
+        """The view in which to memorise each of a frame's masks."""
+        return {i: shot.view for shot in self._plan(masks, self._bearings(masks), encoded) for i in shot.objects}
+
+    def memorised(self, known: ConditioningFrame, frame: Frame, mask: Crop, view: View) -> ConditioningFrame:
+        """A conditioning frame with its memory in a view. One that came with the annotation is of the whole frame."""
+        if known.memory is not None and view == (known.view or self.whole):
+            return known._replace(view=view)
+        memory = self.pipeline.on(view).memorise(frame.picture()[view.region], frame.features(view), view.crop(mask))
+        return known._replace(memory=memory, view=view)
+
+    def begin(
+        self,
+        number: int,
+        direction: int,
+        frame: Frame,
+        masks: Mapping[int, Crop],
+        conditioning: Mapping[int, Mapping[int, ConditioningFrame]],
+    ) -> Followed:
+        """Set out from a frame. The objects' conditioning frames have been `memorised`."""
+        views = {i: view for i in masks if number in conditioning[i] and (view := conditioning[i][number].view)}
+        views |= self.first_views({i: mask for i, mask in masks.items() if i not in views}, frame.encoded)
+        groups = []
+        for view in dict.fromkeys(views[i] for i in masks):
+            objects = tuple(i for i in masks if views[i] == view)
+            cropped, consulted = [view.crop(masks[i]) for i in objects], [conditioning[i] for i in objects]
+            origin = Origin(number, direction, frame.features(view), cropped, consulted)
+            groups.append(Group(view, objects, self.pipeline.on(view).segmenter.begin(origin)))
+        return Followed(tuple(groups), self._bearings(masks))
+
+    def step(
+        self, state: Followed, objects: Collection[int], frame: Frame, gap: int = 1, earlier: Earlier | None = None
+    ) -> tuple[Followed, Callable[[], Masks]]:
+        """Queue the work on a frame that lies `gap` frames on. Returns the state past it, and a wait for its masks.
+
+        Objects that have bearings are waited for here, since their masks decide what is encoded.
+        """
+
+        def run(view: View, ids: tuple[int, ...]) -> tuple[Group, Callable[[], Masks]]:
+            pipeline, (ids, tracking) = self.pipeline.on(view), self._gathered(state, ids, view, gap)
+            last_round = earlier(ids, pipeline.plane) if earlier else None
+            tracking, wait = pipeline.step(tracking, frame.features(view), last_round)
+            return Group(view, ids, tracking), lambda: dict(zip(ids, wait(), strict=True))
+
+        bearings = {i: state.bearings[i] for i in objects if i in state.bearings}
+        if not bearings:
+            group, wait = run(self.pipeline.whole, tuple(objects))
+            return Followed((group,), {}), wait
+
+        wanted = {i: self._expected(bearing, gap) for i, bearing in bearings.items()}
+        found: dict[int, tuple[Group, PredictedMask, Bearing | None]] = {}
+        left, encoded, again = list(objects), list(frame.encoded), False
+        while left:
+            shots, left = self._plan(left, wanted, [view for view in encoded if not again or view == self.whole]), []
+            for view, ids, _ in shots:
+                group, wait = run(view, ids)
+                encoded.append(view)
+                for object_id, mask in wait().items():
+                    seen = Bearing.of(mask, self._size)
+                    # If a wider look finds nothing either, the first one disturbs the memory less.
+                    if seen or object_id not in found:
+                        found[object_id] = group, mask, seen
+                    if wider := self._second_look(wanted.get(object_id), view, mask, seen, again):
+                        wanted[object_id] = wider
+                        left.append(object_id)
+            again = True
+        for object_id, last in bearings.items():
+            seen = found[object_id][2]
+            bearings[object_id] = seen.after(last, gap) if seen else last._replace(velocity=(0, 0), away=True)
+        groups = {id(group): group for group, _, _ in found.values()}.values()
+        kept = (self._narrowed(group, [i for i in group.objects if found[i][0] is group]) for group in groups)
+        masks = {i: mask for i, (_, mask, _) in found.items()}
+        return Followed(tuple(kept), bearings), lambda: masks
+
+    @property
+    def whole(self) -> View:
+        return self.pipeline.whole
+
+    def _bearings(self, masks: Mapping[int, Crop]) -> dict[int, Bearing]:
+        """For the objects that crops are to follow."""
+        if not self.pipeline.shortcuts.crops:
+            return {}
+        bearings = {i: Bearing.of(mask, self._size) or Bearing.nowhere(self._size) for i, mask in masks.items()}
+        # A device that works ahead gains more from that than from crops, so there they serve accuracy alone.
+        return {i: x for i, x in bearings.items() if not self.pipeline.runtime.lookahead or self.framing.is_small(x)}
+
+    def _plan(self, objects: Collection[int], wanted: Mapping[int, Bearing], encoded: Sequence[View]) -> list[Shot]:
+        if wanted.keys().isdisjoint(objects):
+            return [Shot(self.whole, tuple(objects), 0)]
+        anywhere = self.framing.everywhere(Bearing.nowhere(self._size))
+        return self.framing.plan({i: wanted.get(i, anywhere) for i in objects}, encoded)
+
+    def _expected(self, bearing: Bearing, gap: int) -> Bearing:
+        if not bearing.away:
+            return bearing.ahead(gap)
+        return self._searching(bearing) if self.framing.is_small(bearing) else self.framing.everywhere(bearing)
+
+    def _searching(self, bearing: Bearing, view: View | None = None) -> Bearing:
+        span = bearing.span if view is None else (view.height, view.width)
+        return bearing._replace(span=span).widened(_SEARCH)
+
+    def _second_look(
+        self, wanted: Bearing | None, view: View, mask: PredictedMask, seen: Bearing | None, again: bool
+    ) -> Bearing | None:
+        """Where to look next, if the view may have missed some of an object, or all of it."""
+        if wanted is None or view[:4] == self.whole[:4]:
+            return None
+        if seen and not view.cuts(pixels_on(mask, mask.plane), self._size):
+            return None
+        if again or not (seen or (self.framing.is_small(wanted) and not wanted.away)):
+            return self.framing.everywhere(wanted)
+        if not seen:
+            return self._searching(wanted, view)
+        return seen._replace(span=(max(2 * seen.extent[0], view.height), max(2 * seen.extent[1], view.width)))
+
+    def _gathered(
+        self, state: Followed, objects: tuple[int, ...], view: View, gap: int
+    ) -> tuple[tuple[int, ...], TrackingState]:
+        """One tracking state for some of the objects, fit for a view, and the order of its rows."""
+        pipeline, parts = self.pipeline.on(view), []
+        home = {i: group for group in state.groups for i in group.objects}
+        for group in state.groups:
+            if ids := [i for i in group.objects if i in objects and home[i] is group]:
+                group = self._narrowed(group, ids)
+                moves = [state.bearings[i].velocity for i in ids if i in state.bearings] or [(0, 0)]
+                source = group.view.moved(gap * np.mean(moves, 0))
+                if group.view != view and (source.picture != view.picture or source.drift(view) > _DRIFT):
+                    group = group._replace(tracking=pipeline.reframed(unpacked(group.tracking), source))
+                parts.append(group)
+        if len(parts) == 1:
+            return parts[0].objects, parts[0].tracking
+        order = tuple(i for part in parts for i in part.objects)
+        return order, pipeline.segmenter.join([unpacked(part.tracking) for part in parts])
+
+    def _narrowed(self, group: Group, objects: Sequence[int]) -> Group:
+        if len(objects) == len(group.objects):
+            return group
+        rows = [group.objects.index(i) for i in objects]
+        return Group(group.view, tuple(objects), self.pipeline.segmenter.narrow(unpacked(group.tracking), rows))
