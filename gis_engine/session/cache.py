@@ -9,6 +9,7 @@ import numpy as np
 from gis_engine.io.video import Video
 from gis_engine.masks.views import View
 from gis_engine.models.base import Features
+from gis_engine.session.cuts import Cuts
 from gis_engine.session.overflow import DiskOverflow, HostOverflow, Key
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.reader import Reader
@@ -25,7 +26,8 @@ class FeatureCache:
         self.nbytes = 0
         self.idly_encoded: set[int] = set()  # whole frames, encoded before any round asked for them
         # Enough for a stretch between key frames, so that no frame is decoded twice or out of order.
-        self.picture = lru_cache(spacing + 2 if (spacing := pipeline.shortcuts.key_spacing) > 1 else 1)(video.read)
+        self.picture = lru_cache(spacing + 3 if (spacing := pipeline.shortcuts.key_spacing) > 1 else 1)(video.read)
+        self.cuts = Cuts(self.picture, len(video))
         self._pipeline, self._budget, self._overflow = pipeline, budget, overflow
         self._features: dict[Key, Features] = {}
         self._largest = 0  # of any view's features

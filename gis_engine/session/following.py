@@ -10,6 +10,7 @@ from gis_engine.masks.stored import PredictedMask
 from gis_engine.masks.views import Crop, Plane, View
 from gis_engine.models.base import ConditioningFrame, Features, Origin, TrackingState
 from gis_engine.runtimes.frame_graph import unpacked
+from gis_engine.session.cuts import doubted
 from gis_engine.session.framing import Bearing, Framing, Shot
 from gis_engine.session.last_round import LastRound
 from gis_engine.session.pipeline import Pipeline
@@ -94,11 +95,18 @@ class Follower:
         return Followed(tuple(groups), self._bearings(masks))
 
     def step(
-        self, state: Followed, objects: Collection[int], frame: Frame, gap: int = 1, earlier: Earlier | None = None
+        self,
+        state: Followed,
+        objects: Collection[int],
+        frame: Frame,
+        gap: int = 1,
+        earlier: Earlier | None = None,
+        cut: bool = False,
     ) -> tuple[Followed, Callable[[], Masks]]:
         """Queue the work on a frame that lies `gap` frames on. Returns the state past it, and a wait for its masks.
 
-        Objects that have bearings are waited for here, since their masks decide what is encoded.
+        Objects that have bearings are waited for here, since their masks decide what is encoded. After a `cut`, they
+        could be anywhere.
         """
 
         def run(view: View, ids: tuple[int, ...]) -> tuple[Group, Callable[[], Masks]]:
@@ -112,7 +120,7 @@ class Follower:
             group, wait = run(self.pipeline.whole, tuple(objects))
             return Followed((group,), {}), wait
 
-        wanted = {i: self._expected(bearing, gap) for i, bearing in bearings.items()}
+        wanted = {i: self.framing.everywhere(x) if cut else self._expected(x, gap) for i, x in bearings.items()}
         found: dict[int, tuple[Group, PredictedMask, Bearing | None]] = {}
         left, encoded, again = list(objects), list(frame.encoded), False
         while left:
@@ -131,10 +139,12 @@ class Follower:
             again = True
         for object_id, last in bearings.items():
             seen = found[object_id][2]
-            bearings[object_id] = seen.after(last, gap) if seen else last._replace(velocity=(0, 0), away=True)
+            bearings[object_id] = (
+                (seen if cut else seen.after(last, gap)) if seen else last._replace(velocity=(0, 0), away=True)
+            )
         groups = {id(group): group for group, _, _ in found.values()}.values()
         kept = (self._narrowed(group, [i for i in group.objects if found[i][0] is group]) for group in groups)
-        masks = {i: mask for i, (_, mask, _) in found.items()}
+        masks = {i: doubted(mask) if cut else mask for i, (_, mask, _) in found.items()}
         return Followed(tuple(kept), bearings), lambda: masks
 
     @property

@@ -123,10 +123,14 @@ class Sweep:
         stretches = {i: stretch for i, stretch in stretches.items() if frames[0] in stretch.frames}
         free = takewhile(lambda t: t in wanted and all(t in x.frames for x in stretches.values()), frames)
         span: Sequence[int] = list(islice(free, self._key_frames.longest_span))
+        # A cut is a span of its own.
+        cuts = (t for t in span if followed.bearings and self._cache.cuts.before(t, frames.step))
+        if (cut := next(cuts, None)) is not None:
+            span = span[: max(span.index(cut), 1)]
         while True:
             span, pace = self._key_frames.span(pace, span, stretches)
             try:
-                after, wait = self._step(followed, pace, stretches, span[-1])
+                after, wait = self._step(followed, pace, stretches, span[-1], cut == span[-1])
             except UnreadableFrameError:
                 if len(span) == 1:
                     raise
@@ -144,7 +148,7 @@ class Sweep:
         return [*queued, _Queued(span[-1], wait, SweepPosition(after, settled.after, stretches, frames[len(span) :]))]
 
     def _step(
-        self, followed: Followed, pace: Pace, stretches: Stretches, frame: int
+        self, followed: Followed, pace: Pace, stretches: Stretches, frame: int, cut: bool
     ) -> tuple[Followed, Callable[[], Masks]]:
         def earlier(objects: Sequence[int], plane: Plane) -> LastRound | None:
             least = self._pipeline.segmenter.least_weight
@@ -154,7 +158,7 @@ class Sweep:
         gap = distance if (distance := abs(frame - pace.key)) <= self._pipeline.shortcuts.key_spacing else 1
         tried = [view for t, view in pace.tried if t == frame]
         cached = self._frame(frame, tried) if followed.bearings else CachedFrame(self._cache, frame)
-        return self._follower.step(followed, stretches.keys(), cached, gap, earlier)
+        return self._follower.step(followed, stretches.keys(), cached, gap, earlier, cut)
 
     def _frame(self, frame: int, tried: Sequence[View] = ()) -> CachedFrame:
         """It offers the views of its stored masks, and not what the cache holds, so that its size changes no result."""

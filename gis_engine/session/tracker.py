@@ -14,6 +14,7 @@ from gis_engine.masks.views import View
 from gis_engine.models.base import ConditioningFrame, Features, Runtime
 from gis_engine.prompts import Prompt, masks_from_labels
 from gis_engine.raster_prompts import RasterPrompts
+from gis_engine.session import cuts
 from gis_engine.session.editing import annotated
 from gis_engine.session.following import Followed, Follower
 from gis_engine.session.pipeline import Pipeline
@@ -78,6 +79,7 @@ class Tracker:
     ) -> None:
         self._pipeline, self._follower, self._size, self._number = pipeline, Follower(pipeline), pipeline.size, 0
         self._frame: _GivenFrame | None = _GivenFrame(frame, pipeline)
+        self._thumbnail, self._change = cuts.thumbnail(self._frame.picture()), cuts.USUAL_CHANGE
         self._masks: dict[int, StoredMask] = {}
         self._first = self._masks
         self._standing: RasterPrompts | None = None
@@ -128,12 +130,15 @@ class Tracker:
     def step(self, frame: np.ndarray | EncodedFrame) -> Result:
         """Segment the next frame, RGB uint8 `[height, width, 3]` or encoded. The first call gives frame 1."""
         given, masks = _GivenFrame(frame, self._pipeline), {}
+        thumbnail = cuts.thumbnail(given.picture())
+        change = cuts.change(self._thumbnail, thumbnail)
         with self._pipeline.computing():
             state = self._ready() if self._masks else Followed((), {})
             if self._masks:
-                state, wait = self._follower.step(state, self._masks.keys(), given)
+                cut = cuts.is_cut(change, self._change)
+                state, wait = self._follower.step(state, self._masks.keys(), given, cut=cut)
                 masks = wait()
-        self._followed, self._standing = state, None
+        self._followed, self._standing, self._thumbnail, self._change = state, None, thumbnail, change
         self._frame, self._number = given, self._number + 1
         self._masks = {i: followed(before, masks[i]) for i, before in self._masks.items()}
         return Result(self._number, self._masks, self._size)

@@ -115,3 +115,18 @@ def test_a_frame_that_will_not_decode_is_reported_and_not_filled(tmp_path):
     assert [result.frame for result in session.propagate(on_unreadable=errors.append)] == [1, 2, *range(4, 10)]
     assert [type(error).__mro__[1] for error in errors] == [UnreadableFrameError] and session.unreadable == [3]
     assert worst(np.delete(all_labels(session), 3, 0), np.delete(truth, 3, 0)) > 0.95
+
+
+@pytest.mark.parametrize("start", [0, 11])
+def test_a_cut_gets_a_look_at_the_whole_frame_and_is_suggested(start):
+    # On one side of it, a second part of the object lies far beyond its crop.
+    frames, truth = discs(
+        *([*shown, *[(1, 550, 80, 30)] * (t >= 6 if start == 0 else t < 6)] for t, shown in enumerate(CALM[:12]))
+    )
+    frames[6:][truth[6:] == 0] += 70
+    engine, _ = colour_engine(key_spacing=8)
+    session, cut = finish(engine, frames, truth, start), 5 if start else 6
+    assert worst(all_labels(session), truth) > 0.9 and session.suggestions(1)[0] == (cut, 1, "cut")
+    order = range(start, 11 - start, -1 if start else 1)
+    tracker = engine.track(frames[start], truth[start])
+    assert [t for t in order[1:] if tracker.step(frames[t]).score < 0.5] == [cut]
