@@ -54,7 +54,10 @@ class ColourSegmenter(ToySegmenter):
     def remember(self, state, features, logits, outputs):
         return state, Reliability(torch.full((len(state),), 0.9), torch.ones(len(state), 4, 4))
 
-    def reframe(self, state, source, target):
+    def recall(self, conditioning, origin, direction):
+        return next(iter(conditioning.values())).memory
+
+    def reframe(self, state, source, target, lent):
         return state
 
     def join(self, states):

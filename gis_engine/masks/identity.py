@@ -61,7 +61,8 @@ def differs(old: StoredMask | None, new: PredictedMask) -> bool:
     if not isinstance(old, PredictedMask):
         return True
     before, now = old.logits_on(new.plane), new.logits_on(new.plane)
-    return np.count_nonzero((before * now < 0) & (np.minimum(abs(before), abs(now)) > _CLEAR_LOGIT)) > _STRAY_SAMPLES
+    disputed = (before * now < 0) & (np.minimum(abs(before), abs(now)) > _CLEAR_LOGIT)
+    return int(disputed.sum()) > _STRAY_SAMPLES
 
 
 def defeats(masks: Mapping[int, StoredMask | None], size: tuple[int, ...]) -> Iterator[Defeat]:

@@ -82,7 +82,11 @@ class ConditioningFrame(NamedTuple):
 
     memory: FrameMemory  # None until a sweep needs it, if the model put it off or the work is another model's
     turn: int  # higher for later annotations
-    view: View | None = None  # that of the memory, once a sweep has chosen one; until then it is of the whole frame
+    view: View | None = None  # in which a sweep has chosen to follow the object from here
+    cropped: FrameMemory = None  # its memory in that view, if that is a crop
+
+    def in_its_view(self) -> "ConditioningFrame":
+        return self if self.cropped is None else self._replace(memory=self.cropped)
 
 
 class Origin(NamedTuple):
@@ -181,5 +185,11 @@ class Reframing(Segmenter, Protocol):
     def at(self, picture: Size) -> "Reframing":
         """The same for pictures of any size, which it brings to this working size."""
 
-    def reframe(self, state: TrackingState, source: View, target: View) -> TrackingState:
-        """A state that left off in another view, made fit for a step in `target`, which has this working size."""
+    def recall(self, conditioning: Mapping[int, ConditioningFrame], origin: int, direction: int) -> TrackingState:
+        """One object's state with nothing but its conditioning frames, to lend to `reframe`."""
+
+    def reframe(self, state: TrackingState, source: View, target: View, lent: TrackingState) -> TrackingState:
+        """A state that left off in another view, made fit for a step in `target`, which has this working size.
+
+        `lent`, unless it is None, is an earlier state of the same sweep, whose memories have the target's scale.
+        """

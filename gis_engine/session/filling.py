@@ -57,7 +57,10 @@ class Bridge:
         self._windows = np.stack([centres - spans / 2, spans], 1)
         # Odd sides tell these planes from a model's.
         height, width = (np.minimum(extent * _SAMPLES / np.sqrt(extent.prod()), 2 * extent).astype(int) | 1).tolist()
-        self._shape, self._grid = (height, width), np.dstack(np.mgrid[:height, :width][::-1]).astype(np.float32)
+        self._shape, self._grid = (
+            (height, width),
+            np.dstack(np.meshgrid(range(width), range(height))).astype(np.float32),
+        )
         pictures = [self._cut_out(key.picture, window) for key, window in zip(self._keys, self._windows, strict=True)]
         self._pictures = [resize(picture, self._shape) for picture in pictures]
         self._logits = [self._logits_of(side) for side in (0, 1)]
@@ -151,7 +154,7 @@ class Bridge:
 
 def _sampled(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     """At (x, y) places, fp32 `[h, w, 2]`."""
-    return cv2.remap(values, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(values, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
 
 
 def _telling_grey(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -1,17 +1,17 @@
 """Carrying objects from frame to frame, each in a view that follows it: what a round and the tracker have in common."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
 from gis_engine.masks.identity import pixels_on
 from gis_engine.masks.stored import PredictedMask
 from gis_engine.masks.views import Crop, Plane, View
-from gis_engine.models.base import ConditioningFrame, Features, Origin, TrackingState
-from gis_engine.runtimes.frame_graph import unpacked
+from gis_engine.models.base import ConditioningFrame, Features, FrameMemory, Origin, Reframing
 from gis_engine.session.cuts import doubted
 from gis_engine.session.framing import Bearing, Framing, Shot
+from gis_engine.session.groups import Followed, Group
 from gis_engine.session.last_round import LastRound
 from gis_engine.session.pipeline import Pipeline
 
@@ -19,10 +19,8 @@ Masks = dict[int, PredictedMask]  # by object id
 # For some objects, and the plane of their logits.
 Earlier = Callable[[Sequence[int], Plane], LastRound | None]
 
-# A small object is sought this many times as far round where it was, since the whole frame may not show it.
+# A tiny object is sought this many times as far round where it was, since the whole frame may not show it.
 _SEARCH = 3
-# The model copes with a view whose corners have moved by this many of its working pixels, besides following.
-_DRIFT = 48
 
 
 class Frame(Protocol):
@@ -35,30 +33,6 @@ class Frame(Protocol):
     def features(self, view: View) -> Features: ...
 
 
-class Group(NamedTuple):
-    """Objects that shared a view on the frame just passed. They are the rows of the tracking state."""
-
-    view: View
-    objects: tuple[int, ...]
-    tracking: TrackingState
-
-
-class Followed(NamedTuple):
-    """Where objects stand. Of an object that is in several groups, the last one counts."""
-
-    groups: tuple[Group, ...]
-    bearings: Mapping[int, Bearing]  # an object that has none stays in the whole frame
-
-    def joined(self, newer: "Followed") -> "Followed":
-        replaced = {i for group in newer.groups for i in group.objects}
-        kept = {i: bearing for i, bearing in self.bearings.items() if i not in replaced}
-        groups = [group for group in self.groups if not replaced.issuperset(group.objects)]
-        return Followed((*groups, *newer.groups), {**kept, **newer.bearings})
-
-    def unpacked(self) -> "Followed":
-        return self._replace(groups=tuple(group._replace(tracking=unpacked(group.tracking)) for group in self.groups))
-
-
 class Follower:
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline, self._size = pipeline, pipeline.size
@@ -69,11 +43,13 @@ class Follower:
         return {i: shot.view for shot in self._plan(masks, self._bearings(masks), encoded) for i in shot.objects}
 
     def memorised(self, known: ConditioningFrame, frame: Frame, mask: Crop, view: View) -> ConditioningFrame:
-        """A conditioning frame with its memory in a view. One that came with the annotation is of the whole frame."""
-        if known.memory is not None and view == (known.view or self.whole):
-            return known._replace(view=view)
-        memory = self.pipeline.on(view).memorise(frame.picture()[view.region], frame.features(view), view.crop(mask))
-        return known._replace(memory=memory, view=view)
+        """A conditioning frame with its memories: of the whole frame, and of a view of it."""
+
+        def memory(view: View) -> FrameMemory:
+            return self.pipeline.on(view).memorise(frame.picture()[view.region], frame.features(view), view.crop(mask))
+
+        whole = memory(self.whole) if known.memory is None else known.memory
+        return ConditioningFrame(whole, known.turn, view, None if view == self.whole else memory(view))
 
     def begin(
         self,
@@ -86,13 +62,17 @@ class Follower:
         """Set out from a frame. The objects' conditioning frames have been `memorised`."""
         views = {i: view for i in masks if number in conditioning[i] and (view := conditioning[i][number].view)}
         views |= self.first_views({i: mask for i, mask in masks.items() if i not in views}, frame.encoded)
-        groups = []
+        groups, parked = [], dict[tuple[int, bool], TrackingState]()
         for view in dict.fromkeys(views[i] for i in masks):
             objects = tuple(i for i in masks if views[i] == view)
             cropped, consulted = [view.crop(masks[i]) for i in objects], [conditioning[i] for i in objects]
+            if view != self.whole:
+                recall = cast(Reframing, self.pipeline.segmenter).recall
+                parked |= {(i, True): recall(conditioning[i], number, direction) for i in objects}
+                consulted = [{t: each.in_its_view() for t, each in frames.items()} for frames in consulted]
             origin = Origin(number, direction, frame.features(view), cropped, consulted)
             groups.append(Group(view, objects, self.pipeline.on(view).segmenter.begin(origin)))
-        return Followed(tuple(groups), self._bearings(masks))
+        return Followed(tuple(groups), self._bearings(masks), parked)
 
     def step(
         self,
@@ -110,7 +90,7 @@ class Follower:
         """
 
         def run(view: View, ids: tuple[int, ...]) -> tuple[Group, Callable[[], Masks]]:
-            pipeline, (ids, tracking) = self.pipeline.on(view), self._gathered(state, ids, view, gap)
+            _, ids, tracking = state.gathered(ids, pipeline := self.pipeline.on(view), gap)
             last_round = earlier(ids, pipeline.plane) if earlier else None
             tracking, wait = pipeline.step(tracking, frame.features(view), last_round)
             return Group(view, ids, tracking), lambda: dict(zip(ids, wait(), strict=True))
@@ -118,7 +98,7 @@ class Follower:
         bearings = {i: state.bearings[i] for i in objects if i in state.bearings}
         if not bearings:
             group, wait = run(self.pipeline.whole, tuple(objects))
-            return Followed((group,), {}), wait
+            return Followed((group,), {}, {}), wait
 
         wanted = {i: self.framing.everywhere(x) if cut else self._expected(x, gap) for i, x in bearings.items()}
         found: dict[int, tuple[Group, PredictedMask, Bearing | None]] = {}
@@ -143,9 +123,9 @@ class Follower:
                 (seen if cut else seen.after(last, gap)) if seen else last._replace(velocity=(0, 0), away=True)
             )
         groups = {id(group): group for group, _, _ in found.values()}.values()
-        kept = (self._narrowed(group, [i for i in group.objects if found[i][0] is group]) for group in groups)
+        kept = [group.only([i for i in group.objects if found[i][0] is group], self.pipeline) for group in groups]
         masks = {i: doubted(mask) if cut else mask for i, (_, mask, _) in found.items()}
-        return Followed(tuple(kept), bearings), lambda: masks
+        return state.past(kept, bearings, self.pipeline), lambda: masks
 
     @property
     def whole(self) -> View:
@@ -168,7 +148,7 @@ class Follower:
     def _expected(self, bearing: Bearing, gap: int) -> Bearing:
         if not bearing.away:
             return bearing.ahead(gap)
-        return self._searching(bearing) if self.framing.is_small(bearing) else self.framing.everywhere(bearing)
+        return self._searching(bearing) if self.framing.is_tiny(bearing) else self.framing.everywhere(bearing)
 
     def _searching(self, bearing: Bearing, view: View | None = None) -> Bearing:
         span = bearing.span if view is None else (view.height, view.width)
@@ -182,33 +162,8 @@ class Follower:
             return None
         if seen and not view.cuts(pixels_on(mask, mask.plane), self._size):
             return None
-        if again or not (seen or (self.framing.is_small(wanted) and not wanted.away)):
+        if again or not (seen or (self.framing.is_tiny(wanted) and not wanted.away)):
             return self.framing.everywhere(wanted)
         if not seen:
             return self._searching(wanted, view)
         return seen._replace(span=(max(2 * seen.extent[0], view.height), max(2 * seen.extent[1], view.width)))
-
-    def _gathered(
-        self, state: Followed, objects: tuple[int, ...], view: View, gap: int
-    ) -> tuple[tuple[int, ...], TrackingState]:
-        """One tracking state for some of the objects, fit for a view, and the order of its rows."""
-        pipeline, parts = self.pipeline.on(view), []
-        home = {i: group for group in state.groups for i in group.objects}
-        for group in state.groups:
-            if ids := [i for i in group.objects if i in objects and home[i] is group]:
-                group = self._narrowed(group, ids)
-                moves = [state.bearings[i].velocity for i in ids if i in state.bearings] or [(0, 0)]
-                source = group.view.moved(gap * np.mean(moves, 0))
-                if group.view != view and (source.picture != view.picture or source.drift(view) > _DRIFT):
-                    group = group._replace(tracking=pipeline.reframed(unpacked(group.tracking), source))
-                parts.append(group)
-        if len(parts) == 1:
-            return parts[0].objects, parts[0].tracking
-        order = tuple(i for part in parts for i in part.objects)
-        return order, pipeline.segmenter.join([unpacked(part.tracking) for part in parts])
-
-    def _narrowed(self, group: Group, objects: Sequence[int]) -> Group:
-        if len(objects) == len(group.objects):
-            return group
-        rows = [group.objects.index(i) for i in objects]
-        return Group(group.view, tuple(objects), self.pipeline.segmenter.narrow(unpacked(group.tracking), rows))

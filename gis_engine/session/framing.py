@@ -31,7 +31,7 @@ _MOST_COARSENING = 1.25
 # Besides its encoding, a view costs the rest of a step, which is about this share of that.
 _STEP_COST = 0.15
 # An object is small if it spans fewer pixels than this of the whole frame's working size, and a crop could double that.
-_SMALL_PIXELS = 96
+_SMALL_PIXELS, _TINY_PIXELS = 96, 24
 # Crops cost no more than the whole frame, or for small objects this many times as much.
 _SMALL_BUDGET = 2
 # The objects are split in two, and so on, at most this many times over.
@@ -118,6 +118,10 @@ class Framing:
         zoom = np.divide(self.whole.picture, self.size)
         return bool((zoom * bearing.extent).max() < _SMALL_PIXELS and math.sqrt(zoom.prod()) <= _MOST_ZOOM / 2)
 
+    def is_tiny(self, bearing: Bearing) -> bool:
+        """Whether the whole frame may not show it at all."""
+        return self.is_small(bearing._replace(extent=_pair(np.multiply(bearing.extent, _SMALL_PIXELS / _TINY_PIXELS))))
+
     def everywhere(self, bearing: Bearing) -> Bearing:
         """A bearing that only the whole frame, at its full working size, will do for."""
         return bearing._replace(span=(math.inf, math.inf))
@@ -149,12 +153,12 @@ class Framing:
             low, high = self._round(centres, extents * 0.8)
             views += [view for view in encoded if (view[:2] <= low).all() and (high - view[:2] <= view[2:4]).all()]
             crops = (self._fitted(*self._round(centres, spans), picture) for picture in self._pictures)
-            views += [view for view in crops if view and _blur(view) <= _MOST_COARSENING * _blur(self.whole)]
+            views += [view for view in crops if view and blur(view) <= _MOST_COARSENING * blur(self.whole)]
         thinness = sum(1 / wanted[i].thickness for i in objects)
         for view in views:
             work = math.prod(view.picture) * (_STEP_COST + (view not in encoded))
             # A mask's edge is wrong by some share of a working pixel, and that matters as much as the object is thin.
-            yield Shot(view, objects, work + self._detail * _blur(view) * thinness)
+            yield Shot(view, objects, work + self._detail * blur(view) * thinness)
 
     def _round(self, centres: np.ndarray, extents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The corners of the rectangle round boxes `[K, 2]`, as far as it is in the frame."""
@@ -170,7 +174,7 @@ class Framing:
         return View(top, left, int(extent[0]), int(extent[1]), picture)
 
 
-def _blur(view: View) -> float:
+def blur(view: View) -> float:
     """The frame's pixels to a working pixel, as far as enlarging gains anything."""
     return max(math.sqrt(view.height * view.width / math.prod(view.picture)), 1 / _MOST_ZOOM)
 

@@ -19,8 +19,8 @@ from gis_engine.models.base import ConditioningFrame
 from gis_engine.prompts import Size
 from gis_engine.runtimes.loaded_model import LoadedModel
 from gis_engine.session.archive import DISPENSABLE, Part
-from gis_engine.session.following import Followed, Group
 from gis_engine.session.framing import Bearing
+from gis_engine.session.groups import Followed, Group
 from gis_engine.session.key_frames import Pace
 from gis_engine.session.planning import SweepPosition
 from gis_engine.session.state import SessionState
@@ -45,9 +45,7 @@ def maker(model: LoadedModel) -> dict[str, Any]:
 
 def model_parts(state: SessionState, sweep: SweepPosition | None) -> dict[str, Part]:
     parts = {
-        f"{DISPENSABLE}{object_id}/{frame}": Part(
-            partial(_pack, (conditioning.memory, conditioning.view)), conditioning
-        )
+        f"{DISPENSABLE}{object_id}/{frame}": Part(partial(_pack, conditioning), conditioning)
         for object_id, track in state.tracks.items()
         for frame, conditioning in track.conditioning.items()
         if conditioning.memory is not None
@@ -62,7 +60,7 @@ def restore(state: SessionState, parts: Mapping[str, bytes], model: LoadedModel)
     for object_id, track in state.tracks.items():
         for frame in track.conditioning:
             with suppress(Exception):
-                track.set_memory(frame, *_unpack(parts[f"{DISPENSABLE}{object_id}/{frame}"], model))
+                track.condition(frame, _unpack(parts[f"{DISPENSABLE}{object_id}/{frame}"], model))
     with suppress(Exception):
         return _unpack(parts[_SWEEP], model).within(state.tracks)
     return None

@@ -52,9 +52,6 @@ class Pipeline:
         """This view of a frame, RGB uint8 `[height, width, 3]`."""
         return self.segmenter.encode(self.segmenter.prepare(picture[self.view.region]))
 
-    def reframed(self, state: TrackingState, source: View) -> TrackingState:
-        return cast(Reframing, self.segmenter).reframe(state, source, self.view)
-
     def _segmenter_at(self, picture: Size) -> Segmenter:
         if picture not in self._segmenters:
             self._segmenters[picture] = cast(Reframing, self.segmenter).at(picture)

@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from gis_engine.session.following import Followed
+from gis_engine.session.groups import Followed
 from gis_engine.session.key_frames import Pace
 from gis_engine.session.state import SessionState
 from gis_engine.session.tracks import Stretch, Track

@@ -8,9 +8,9 @@ from gis_engine.errors import UnreadableFrameError
 from gis_engine.masks.drawing import own_pixels
 from gis_engine.masks.stored import PredictedMask
 from gis_engine.masks.views import Plane, View
-from gis_engine.models.base import ConditioningFrame
 from gis_engine.session.cache import CachedFrame, FeatureCache
-from gis_engine.session.following import Followed, Follower, Masks
+from gis_engine.session.following import Follower, Masks
+from gis_engine.session.groups import NOTHING_FOLLOWED, Followed
 from gis_engine.session.key_frames import KeyFrames, Pace, Settled
 from gis_engine.session.last_round import LastRound, last_round
 from gis_engine.session.planning import Stretches, SweepPosition
@@ -64,7 +64,7 @@ class Sweep:
         # It sets out from the last frame that is done, which is the one before unless that would not decode.
         passed = range(longest.frames.start - direction, longest.origin, -direction)
         start = next((t for t in passed if all(tracks[i].awaits[t] == UP_TO_DATE for i in stretches)), longest.origin)
-        sweep = cls(SweepPosition(Followed((), {}), Pace(start), stretches, longest.frames), tracks, follower, cache)
+        sweep = cls(SweepPosition(NOTHING_FOLLOWED, Pace(start), stretches, longest.frames), tracks, follower, cache)
         try:
             sweep._set_out(start, direction)
         except UnreadableFrameError as error:
@@ -100,11 +100,11 @@ class Sweep:
         # A memory is best made at the scale of the frames to come.
         ready = [self._pipeline.whole] if self._is_ready(self.position.frames[0]) else []
         for t in sorted({t for frames in consulted.values() for t in frames}):
-            unmade = [i for i in tracks if t in consulted[i] and not _is_made(tracks[i].conditioning[t])]
+            unmade = [i for i in tracks if t in consulted[i] and not tracks[i].conditioning[t].view]
             masks = {i: own_pixels(tracks[i].masks[t], size) for i in unmade}
             for i, view in self._follower.first_views(masks, ready).items():
                 made = self._follower.memorised(tracks[i].conditioning[t], CachedFrame(self._cache, t), masks[i], view)
-                tracks[i].set_memory(t, made.memory, made.view)
+                tracks[i].condition(t, made)
         masks = {i: own_pixels(track.masks[start], size) for i, track in tracks.items()}
         conditioning = {i: {t: track.conditioning[t] for t in consulted[i]} for i, track in tracks.items()}
         followed = self._follower.begin(start, direction, self._frame(start), masks, conditioning)
@@ -169,7 +169,3 @@ class Sweep:
 
     def _is_ready(self, frame: int) -> bool:
         return frame in self._cache.idly_encoded and frame in self._cache
-
-
-def _is_made(frame: ConditioningFrame) -> bool:
-    return frame.memory is not None and frame.view is not None

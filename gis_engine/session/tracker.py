@@ -16,7 +16,8 @@ from gis_engine.prompts import Prompt, masks_from_labels
 from gis_engine.raster_prompts import RasterPrompts
 from gis_engine.session import cuts
 from gis_engine.session.editing import annotated
-from gis_engine.session.following import Followed, Follower
+from gis_engine.session.following import Follower
+from gis_engine.session.groups import NOTHING_FOLLOWED, Followed
 from gis_engine.session.pipeline import Pipeline
 from gis_engine.session.result import Result
 from gis_engine.session.series import MaskSeries
@@ -85,7 +86,7 @@ class Tracker:
         self._standing: RasterPrompts | None = None
         self._conditioning: dict[int, dict[int, ConditioningFrame]] = {}
         # An edit leaves this, so that the next step is the one to wait for the model.
-        self._followed = Followed((), {})
+        self._followed = NOTHING_FOLLOWED
         if labels is not None:
             self.annotate(labels)
 
@@ -133,7 +134,7 @@ class Tracker:
         thumbnail = cuts.thumbnail(given.picture())
         change = cuts.change(self._thumbnail, thumbnail)
         with self._pipeline.computing():
-            state = self._ready() if self._masks else Followed((), {})
+            state = self._ready() if self._masks else NOTHING_FOLLOWED
             if self._masks:
                 cut = cuts.is_cut(change, self._change)
                 state, wait = self._follower.step(state, self._masks.keys(), given, cut=cut)

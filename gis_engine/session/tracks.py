@@ -9,7 +9,7 @@ import numpy as np
 
 from gis_engine.masks.identity import followed, iou, pixels_on
 from gis_engine.masks.stored import AnnotatedMask, PredictedMask, StoredMask
-from gis_engine.masks.views import Crop, Plane, View
+from gis_engine.masks.views import Crop, Plane
 from gis_engine.models.base import ConditioningFrame, FrameMemory
 from gis_engine.session.series import MaskSeries
 from gis_engine.session.troubles import Troubles
@@ -87,10 +87,11 @@ class Track:
             whole = Crop(mask.region, mask.pixels.array(), drawn.shape).full()
             self.store(frame, AnnotatedMask.of(Crop.of(whole & ~drawn)))
             if frame in self.conditioning:
-                self.set_memory(frame, None)
+                self.condition(frame, ConditioningFrame(None, 0))
 
-    def set_memory(self, frame: int, memory: FrameMemory, view: View | None = None) -> None:
-        self.conditioning = {**self.conditioning, frame: self.conditioning[frame]._replace(memory=memory, view=view)}
+    def condition(self, frame: int, memorised: ConditioningFrame) -> None:
+        """Give a conditioning frame other memories. It keeps its turn."""
+        self.conditioning = {**self.conditioning, frame: memorised._replace(turn=self.conditioning[frame].turn)}
 
     def set_aside(self, frames: range) -> None:
         """Frames that await a round but cannot be read keep their masks, and wait for `take_up_again`."""

@@ -17,10 +17,11 @@ def grid_of(bank: MemoryBank) -> Grid:
     return tuple(bank.recent.occupied.shape[1:])
 
 
-def reframed(bank: MemoryBank, source: View, target: View, runtime: Runtime) -> MemoryBank:
+def reframed(bank: MemoryBank, source: View, target: View, lent: MemoryBank | None, runtime: Runtime) -> MemoryBank:
     """The neighbour frame moves to where the new view shows it, since a step reads it through a window.
 
     Older frames keep their places within their own views, like those from a camera that has since turned.
+    They and the conditioning frames give way to those of a `lent` bank.
     """
     recent, old, new = bank.recent, grid_of(bank), tuple(side // TOKEN_PIXELS for side in target.picture)
     starts, lengths = np.subtract(target[:2], source[:2]) / source[2:4], np.divide(target[2:4], source[2:4])
@@ -30,8 +31,16 @@ def reframed(bank: MemoryBank, source: View, target: View, runtime: Runtime) -> 
     blocks = (new[0] // BLOCK) * (new[1] // BLOCK)
     thumbnail = recent.thumbnail.new_zeros(len(neighbor), blocks * bank.conditioning.keys.shape[-1])
     pruned = _regridded(recent.pruned, old, new, runtime)
+    if lent:
+        # The last sure frame is not read yet, but its rows measure the object. So it stays, thinned to the new scale.
+        last = MemoryTokens(*(x[:, :1] for x in pruned))
+        merged = max(round(float((lengths * old / new).prod())), 1)
+        dropped = torch.arange(last.bias.shape[2], device=last.bias.device) % merged > 0
+        last = last._replace(bias=last.bias.masked_fill(dropped, -torch.inf))
+        older = _regridded(lent.recent.pruned, grid_of(lent), new, runtime)
+        pruned = MemoryTokens(*(torch.cat([first, rest[:, 1:]], 1) for first, rest in zip(last, older, strict=True)))
     recent = recent._replace(neighbor=neighbor, occupied=occupied, thumbnail=thumbnail, pruned=pruned)
-    return MemoryBank(conditioning_on(bank, new, runtime), recent)
+    return MemoryBank(conditioning_on(lent or bank, new, runtime), recent)
 
 
 def conditioning_on(bank: MemoryBank, grid: Grid, runtime: Runtime) -> ConditioningFrames:

@@ -1,6 +1,6 @@
 """The stages behind the interface that the rounds use."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -8,14 +8,23 @@ from torch import Tensor
 
 from gis_engine.masks.canvas import resize
 from gis_engine.masks.views import Plane, View
-from gis_engine.models.base import Annotation, AnnotationInput, Origin, Prediction, Reliability, Runtime, Stages
+from gis_engine.models.base import (
+    Annotation,
+    AnnotationInput,
+    ConditioningFrame,
+    Origin,
+    Prediction,
+    Reliability,
+    Runtime,
+    Stages,
+)
 from gis_engine.models.sam2 import memory_bank
 from gis_engine.models.sam2.annotation import annotate
 from gis_engine.models.sam2.corrector import Corrector
 from gis_engine.models.sam2.decoder import DecoderOutputs
 from gis_engine.models.sam2.decoding import Looks
 from gis_engine.models.sam2.encoder import Features
-from gis_engine.models.sam2.memory_bank import MemoryBank
+from gis_engine.models.sam2.memory_bank import ConditioningFrames, MemoryBank
 from gis_engine.models.sam2.queries import DenseQueries, SparseQueries
 from gis_engine.models.sam2.reframing import conditioning_on, reframed
 from gis_engine.models.sam2.settings import TOKEN_PIXELS, Settings, picture_of
@@ -90,11 +99,7 @@ class Sam2Segmenter:
             start = (
                 frames[origin.frame].memory if origin.frame in frames else self.memorise(origin.features, mask.full())
             )
-            held = [conditioning_on(each.memory, self._grid, self._runtime) for each in frames.values()]
-            consulted = memory_bank.assemble(
-                frames, held, origin.frame, origin.direction, self._settings.memory, self._runtime
-            )
-            banks.append(MemoryBank(consulted, start.recent))
+            banks.append(MemoryBank(self._consulted(frames, origin.frame, origin.direction), start.recent))
         return self.join(banks)
 
     def step(self, state: MemoryBank, features: Features) -> Prediction:
@@ -111,8 +116,12 @@ class Sam2Segmenter:
         recent, reliability = self._stages("remember", self._picture)(state, features, logits, outputs, queries)
         return state._replace(recent=recent), reliability
 
-    def reframe(self, state: MemoryBank, source: View, target: View) -> MemoryBank:
-        return reframed(state, source, target, self._runtime)
+    def recall(self, conditioning: Mapping[int, ConditioningFrame], origin: int, direction: int) -> MemoryBank:
+        recent = next(iter(conditioning.values())).memory.recent
+        return MemoryBank(self._consulted(conditioning, origin, direction), recent)
+
+    def reframe(self, state: MemoryBank, source: View, target: View, lent: MemoryBank | None) -> MemoryBank:
+        return reframed(state, source, target, lent, self._runtime)
 
     def narrow(self, state: MemoryBank, rows: Sequence[int]) -> MemoryBank:
         index = self._runtime.upload(np.array(rows))
@@ -120,3 +129,7 @@ class Sam2Segmenter:
 
     def join(self, states: Sequence[MemoryBank]) -> MemoryBank:
         return tree_map(lambda *rows: torch.cat(rows), *states)
+
+    def _consulted(self, frames: Mapping[int, ConditioningFrame], origin: int, direction: int) -> ConditioningFrames:
+        held = [conditioning_on(each.memory, self._grid, self._runtime) for each in frames.values()]
+        return memory_bank.assemble(frames, held, origin, direction, self._settings.memory, self._runtime)

@@ -59,9 +59,9 @@ class Settings:
         if crops and static_shapes:
             # Each size costs an export its files, and a GPU its graphs. These two are there already.
             crops = [picture_of(self.zoom_grid), whole]
-        # A memory can move only between grids on which it keeps as many tokens.
-        kept = [self.memory.kept(height * width // TOKEN_PIXELS**2) for height, width in (whole, *crops)]
-        crops = [picture for picture, count in zip(crops, kept[1:], strict=True) if count == kept[0]]
+        # None may cost more than the whole frame, and a memory can move only to a grid on which it keeps as much.
+        tokens, kept = {x: x.height * x.width // TOKEN_PIXELS**2 for x in (whole, *crops)}, self.memory.kept
+        crops = [x for x in crops if tokens[x] <= tokens[whole] and kept(tokens[x]) == kept(tokens[whole])]
         return Shortcuts([*dict.fromkeys(crops)], self.detail * TOKEN_PIXELS**3, self.key_spacing, self.agreement)
 
     def picture_sizes(self) -> list[Size]:
@@ -116,9 +116,9 @@ QUALITIES = {
     "high": Settings(
         grids=((70, 70),),
         zoom_grid=(56, 56),
-        crop_grids=((42, 56), (56, 42), (56, 56), (56, 70), (70, 56), (70, 70)),
-        detail=60000,
+        crop_grids=((42, 42), (42, 56), (56, 42), (56, 56), (56, 70), (70, 56)),
+        detail=45000,
         query_margin=5,
-        memory=MemorySettings(margin=2, tokens=2048, older_frames=5, older_spacing=2, older_growth=2, pointer_bias=0),
+        memory=MemorySettings(margin=2, tokens=1764, older_frames=5, older_spacing=2, older_growth=2, pointer_bias=0),
     ),
 }
