@@ -60,7 +60,8 @@ class ModelSpec:
     named_tuples: Sequence[type]  # those in the stages' results, the frames' memories and the tracking state
     # Raise it when the memories or the tracking state change their meaning. Saved work then rebuilds them.
     state_version: int
-    int8_by_default: bool
+    # Whether `auto` takes int8 on a CPU that has it. With None, a trial on the first frame decides.
+    int8_by_default: bool | None
     export: ExportSpec
     # Whether a step weighs its objects against each other. Otherwise their disputes are settled as labels are drawn.
     objects_compete: bool = False

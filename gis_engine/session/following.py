@@ -1,14 +1,14 @@
 """Carrying objects from frame to frame, each in a view that follows it: what a round and the tracker have in common."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
 from gis_engine.masks.identity import pixels_on
 from gis_engine.masks.stored import PredictedMask
 from gis_engine.masks.views import Crop, Plane, View
-from gis_engine.models.base import ConditioningFrame, Features, FrameMemory, Origin, Reframing
+from gis_engine.models.base import ConditioningFrame, Features, FrameMemory, Origin, Reframing, TrackingState
 from gis_engine.session.cuts import doubted
 from gis_engine.session.framing import Bearing, Framing, Shot
 from gis_engine.session.groups import Followed, Group
@@ -18,9 +18,12 @@ from gis_engine.session.pipeline import Pipeline
 Masks = dict[int, PredictedMask]  # by object id
 # For some objects, and the plane of their logits.
 Earlier = Callable[[Sequence[int], Plane], LastRound | None]
+_Run = Callable[[View, tuple[int, ...]], tuple[Group, Callable[[], Masks]]]
 
 # A tiny object is sought this many times as far round where it was, since the whole frame may not show it.
 _SEARCH = 3
+# After a leap over more frames than this, an object could be anywhere.
+_FARTHEST_GAP = 8
 
 
 class Frame(Protocol):
@@ -33,9 +36,15 @@ class Frame(Protocol):
     def features(self, view: View) -> Features: ...
 
 
+class _Found(NamedTuple):
+    group: Group
+    mask: PredictedMask
+    bearing: Bearing | None
+
+
 class Follower:
     def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline, self._size = pipeline, pipeline.size
+        self.pipeline, self._size, self.whole = pipeline, pipeline.size, pipeline.whole
         self.framing = Framing(pipeline.size, pipeline.whole.picture, pipeline.shortcuts)
 
     def first_views(self, masks: Mapping[int, Crop], encoded: Sequence[View] = ()) -> dict[int, View]:
@@ -90,46 +99,47 @@ class Follower:
         """
 
         def run(view: View, ids: tuple[int, ...]) -> tuple[Group, Callable[[], Masks]]:
-            _, ids, tracking = state.gathered(ids, pipeline := self.pipeline.on(view), gap)
+            _, ids, tracking = state.gathered(ids, pipeline := self.pipeline.on(view), gap * (gap <= _FARTHEST_GAP))
             last_round = earlier(ids, pipeline.plane) if earlier else None
             tracking, wait = pipeline.step(tracking, frame.features(view), last_round)
             return Group(view, ids, tracking), lambda: dict(zip(ids, wait(), strict=True))
 
         bearings = {i: state.bearings[i] for i in objects if i in state.bearings}
         if not bearings:
-            group, wait = run(self.pipeline.whole, tuple(objects))
+            group, wait = run(self.whole, tuple(objects))
             return Followed((group,), {}, {}), wait
 
         wanted = {i: self.framing.everywhere(x) if cut else self._expected(x, gap) for i, x in bearings.items()}
-        found: dict[int, tuple[Group, PredictedMask, Bearing | None]] = {}
-        left, encoded, again = list(objects), list(frame.encoded), False
-        while left:
-            shots, left = self._plan(left, wanted, [view for view in encoded if not again or view == self.whole]), []
+        found = self._sought(objects, wanted, frame.encoded, run)
+        for object_id, last in bearings.items():
+            if seen := found[object_id].bearing:
+                bearings[object_id] = seen if cut else seen.after(last, gap)
+            else:
+                bearings[object_id] = last._replace(velocity=(0, 0), away=True)
+        groups = {id(each.group): each.group for each in found.values()}.values()
+        kept = [group.only([i for i in group.objects if found[i].group is group], self.pipeline) for group in groups]
+        masks = {i: doubted(each.mask) if cut else each.mask for i, each in found.items()}
+        return state.past(kept, bearings, self.pipeline), lambda: masks
+
+    def _sought(
+        self, objects: Collection[int], wanted: dict[int, Bearing], encoded: Collection[View], run: _Run
+    ) -> dict[int, _Found]:
+        """Look where each object is wanted, and then more widely, until its view has missed none of it."""
+        found: dict[int, _Found] = {}
+        again = False
+        while objects:
+            shots, objects = self._plan(objects, wanted, encoded), []
             for view, ids, _ in shots:
                 group, wait = run(view, ids)
-                encoded.append(view)
                 for object_id, mask in wait().items():
                     seen = Bearing.of(mask, self._size)
                     # If a wider look finds nothing either, the first one disturbs the memory less.
                     if seen or object_id not in found:
-                        found[object_id] = group, mask, seen
+                        found[object_id] = _Found(group, mask, seen)
                     if wider := self._second_look(wanted.get(object_id), view, mask, seen, again):
-                        wanted[object_id] = wider
-                        left.append(object_id)
-            again = True
-        for object_id, last in bearings.items():
-            seen = found[object_id][2]
-            bearings[object_id] = (
-                (seen if cut else seen.after(last, gap)) if seen else last._replace(velocity=(0, 0), away=True)
-            )
-        groups = {id(group): group for group, _, _ in found.values()}.values()
-        kept = [group.only([i for i in group.objects if found[i][0] is group], self.pipeline) for group in groups]
-        masks = {i: doubted(mask) if cut else mask for i, (_, mask, _) in found.items()}
-        return state.past(kept, bearings, self.pipeline), lambda: masks
-
-    @property
-    def whole(self) -> View:
-        return self.pipeline.whole
+                        wanted[object_id], objects = wider, [*objects, object_id]
+            again, encoded = True, {self.whole}.intersection([*encoded, *(shot.view for shot in shots)])
+        return found
 
     def _bearings(self, masks: Mapping[int, Crop]) -> dict[int, Bearing]:
         """For the objects that crops are to follow."""
@@ -139,13 +149,15 @@ class Follower:
         # A device that works ahead gains more from that than from crops, so there they serve accuracy alone.
         return {i: x for i, x in bearings.items() if not self.pipeline.runtime.lookahead or self.framing.is_small(x)}
 
-    def _plan(self, objects: Collection[int], wanted: Mapping[int, Bearing], encoded: Sequence[View]) -> list[Shot]:
+    def _plan(self, objects: Collection[int], wanted: Mapping[int, Bearing], encoded: Collection[View]) -> list[Shot]:
         if wanted.keys().isdisjoint(objects):
             return [Shot(self.whole, tuple(objects), 0)]
         anywhere = self.framing.everywhere(Bearing.nowhere(self._size))
         return self.framing.plan({i: wanted.get(i, anywhere) for i in objects}, encoded)
 
     def _expected(self, bearing: Bearing, gap: int) -> Bearing:
+        if gap > _FARTHEST_GAP:
+            return self.framing.everywhere(bearing)
         if not bearing.away:
             return bearing.ahead(gap)
         return self._searching(bearing) if self.framing.is_tiny(bearing) else self.framing.everywhere(bearing)

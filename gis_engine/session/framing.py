@@ -4,7 +4,7 @@ Points and lengths are (y, x) pairs in the frame's pixels.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -126,7 +126,7 @@ class Framing:
         """A bearing that only the whole frame, at its full working size, will do for."""
         return bearing._replace(span=(math.inf, math.inf))
 
-    def plan(self, wanted: Mapping[int, Bearing], encoded: Sequence[View] = ()) -> list[Shot]:
+    def plan(self, wanted: Mapping[int, Bearing], encoded: Collection[View] = ()) -> list[Shot]:
         """Views that show all the objects. Those that are `encoded` already cost little."""
         budget = math.prod(self.whole.picture) * (_SMALL_BUDGET if any(map(self.is_small, wanted.values())) else 1)
 
@@ -144,7 +144,7 @@ class Framing:
         return list(shots.values())
 
     def _shots(
-        self, objects: tuple[int, ...], wanted: Mapping[int, Bearing], encoded: Sequence[View]
+        self, objects: tuple[int, ...], wanted: Mapping[int, Bearing], encoded: Collection[View]
     ) -> Iterator[Shot]:
         centres, extents, spans = (np.array([wanted[i][field] for i in objects]) for field in (0, 1, 3))
         views = [self.whole]

@@ -14,7 +14,7 @@ from gis_engine.errors import DeviceMemoryError, GisError, InputError, Unreadabl
 from gis_engine.io.export import stamp
 from gis_engine.io.paths import expand_home
 from gis_engine.io.video import Video, VideoLike, check_frame, open_video
-from gis_engine.prompts import Prompt, Size
+from gis_engine.prompts import Prompt
 from gis_engine.session.archive import Archive
 from gis_engine.session.cache import FeatureCache
 from gis_engine.session.editing import Noted, annotated
@@ -48,7 +48,7 @@ class Session(SessionView):
         cls,
         path: str | os.PathLike[str],
         video: VideoLike | None,
-        pipeline_for: Callable[[Size], Pipeline],
+        pipeline_for: Callable[[Video], Pipeline],
         cache_bytes: int,
     ) -> "Session":
         """See `Engine.resume`."""
@@ -57,7 +57,7 @@ class Session(SessionView):
             source = saved.video_path() if video is None else video
             opened = on_failure.enter_context(closing(open_video(source, frames=saved.frame_slice)))
             opened = saved.as_it_was_read(opened)
-            session = on_failure.enter_context(cls(opened, pipeline_for(opened.size), cache_bytes))
+            session = on_failure.enter_context(cls(opened, pipeline_for(opened), cache_bytes))
             saved.check_video(opened, session._video_digest)
             session._state, position = saved.unpack(session._pipeline.model)
             session._sweep = position and Sweep(position, session._state.tracks, session._follower, session._cache)

@@ -154,11 +154,9 @@ class Sweep:
             least = self._pipeline.segmenter.least_weight
             return last_round(frame, {i: stretches[i] for i in objects}, self._tracks, plane, least)
 
-        # After a leap, the last motion says nothing of where to look.
-        gap = distance if (distance := abs(frame - pace.key)) <= self._pipeline.shortcuts.key_spacing else 1
         tried = [view for t, view in pace.tried if t == frame]
         cached = self._frame(frame, tried) if followed.bearings else CachedFrame(self._cache, frame)
-        return self._follower.step(followed, stretches.keys(), cached, gap, earlier, cut)
+        return self._follower.step(followed, stretches.keys(), cached, abs(frame - pace.key), earlier, cut)
 
     def _frame(self, frame: int, tried: Sequence[View] = ()) -> CachedFrame:
         """It offers the views of its stored masks, and not what the cache holds, so that its size changes no result."""

@@ -75,7 +75,7 @@ PAPER = ModelSpec(
     named_tuples=[Features, Memory, FrameMemory, Routed, PaperRoute, Carried, Prediction, Reliability],
     state_version=1,
     # The authors' checkpoint has never been tried in int8.
-    int8_by_default=False,
+    int8_by_default=None,
     objects_compete=True,
     export=ExportSpec(
         preprocessing={
