@@ -110,7 +110,7 @@ QUALITIES = {
         zoom_grid=(42, 42),
         crop_grids=((28, 28), (28, 42), (42, 28), (42, 42)),
         key_spacing=8,
-        agreement=0.92,
+        agreement=0.91,
         memory=MemorySettings(tokens=640),
     ),
     "high": Settings(
