@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from gis_engine.masks.stored import LEVELS_PER_LOGIT, AnnotatedMask, PredictedMask, StoredMask
@@ -27,8 +28,8 @@ _DOUBTFUL = 0.7
 # A thing that lies on another, and has less than this share of its area, is not a piece of that one.
 _SMALL = 0.2
 _SURE_LOGIT = 2
-# Two rounds agree if no more than this many samples lie clearly inside the one mask and clearly outside the other.
-_CLEAR_LOGIT, _STRAY_SAMPLES = 1, 1
+# Two rounds agree if no more than a few samples have crossed the threshold by a clear change of their logits.
+_CLEAR_CHANGE, _STRAY_SAMPLES = 3, 2
 
 
 class Defeat(NamedTuple):
@@ -61,8 +62,10 @@ def differs(old: StoredMask | None, new: PredictedMask) -> bool:
     if not isinstance(old, PredictedMask):
         return True
     before, now = old.logits_on(new.plane), new.logits_on(new.plane)
-    disputed = (before * now < 0) & (np.minimum(abs(before), abs(now)) > _CLEAR_LOGIT)
-    return int(disputed.sum()) > _STRAY_SAMPLES
+    flipped = (before > 0) != (now > 0)
+    # A blend leaves weak logits, so a patch of flipped samples counts however little they have moved.
+    patches = cv2.erode(flipped.view(np.uint8), np.ones((3, 3), np.uint8))
+    return bool(patches.any() or np.count_nonzero(flipped & (abs(before - now) > _CLEAR_CHANGE)) > _STRAY_SAMPLES)
 
 
 def defeats(masks: Mapping[int, StoredMask | None], size: tuple[int, ...]) -> Iterator[Defeat]:

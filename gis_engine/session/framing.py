@@ -90,6 +90,12 @@ class Bearing(NamedTuple):
         span = np.maximum(self.span, self.extent + 2 * _SWERVE * abs(shift))
         return self._replace(centre=_pair(self.centre + shift), span=_pair(span))
 
+    def heading_for(self, mask: StoredMask | None, frames: int, size: Size) -> "Bearing":
+        """With the motion that takes it to a mask that lies that many frames on."""
+        if not (goal := mask and Bearing.of(mask, size)):
+            return self
+        return self._replace(extent=goal.extent, velocity=_pair(np.subtract(goal.centre, self.centre) / frames))
+
     def widened(self, factor: float) -> "Bearing":
         return self._replace(span=_pair(np.multiply(self.span, factor)))
 

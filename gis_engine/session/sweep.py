@@ -154,9 +154,13 @@ class Sweep:
             least = self._pipeline.segmenter.least_weight
             return last_round(frame, {i: stretches[i] for i in objects}, self._tracks, plane, least)
 
+        gap, size = abs(frame - pace.key), self._pipeline.size
+        if pace.unchanged:  # The last round has been right so far, so it tells where to look.
+            known = {i: x.heading_for(self._tracks[i].masks[frame], gap, size) for i, x in followed.bearings.items()}
+            followed = followed._replace(bearings=known)
         tried = [view for t, view in pace.tried if t == frame]
         cached = self._frame(frame, tried) if followed.bearings else CachedFrame(self._cache, frame)
-        return self._follower.step(followed, stretches.keys(), cached, abs(frame - pace.key), earlier, cut)
+        return self._follower.step(followed, stretches.keys(), cached, gap, earlier, cut)
 
     def _frame(self, frame: int, tried: Sequence[View] = ()) -> CachedFrame:
         """It offers the views of its stored masks, and not what the cache holds, so that its size changes no result."""

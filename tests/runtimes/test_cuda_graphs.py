@@ -157,7 +157,7 @@ def test_the_stand_in_notices_a_race_and_a_lost_workspace(gpu):
 @pytest.mark.parametrize("model", ["sam2", "paper"])
 def test_a_model_replays_as_it_runs_and_resumes_in_mid_round(gpu, model, weights, tmp_path, monkeypatch):
     fast, clip = QUALITIES["fast"], aquarium(5, Size(64, 96))
-    small = replace(fast, grids=((6, 10),), coarse_context=False, memory=replace(fast.memory, tokens=40))
+    small = replace(fast, grids=((6, 10),), key_spacing=1, coarse_context=False, memory=replace(fast.memory, tokens=40))
     arguments = (weights, "cpu", "torch", small) if model == "sam2" else (small_paper_weights(tmp_path, "iap"), "cpu")
     monkeypatch.setattr("gis_engine.engine.TorchRuntime", partial(TorchRuntime, static_shapes=True))
 

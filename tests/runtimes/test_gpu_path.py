@@ -1,6 +1,7 @@
 """The engine's GPU path: on a GPU where there is one, and what can be proved of it without."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -15,6 +16,7 @@ from gis_engine.evaluation.metrics import region_similarity
 from gis_engine.models.paper.checkpoint import save_network
 from gis_engine.models.paper.config import Config
 from gis_engine.models.paper.network import Network
+from gis_engine.models.sam2.settings import QUALITIES
 from gis_engine.prompts import Size
 from gis_engine.runtimes.torch_runtime import TorchRuntime
 from gis_engine.torch_private import tree_map
@@ -97,7 +99,8 @@ def test_a_gpu_that_torch_cannot_use_is_warned_of(monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "auto"])
 def test_a_gpu_gives_the_cpus_masks(weights, clip, precision):
-    expected = two_rounds(Engine(weights=weights, device="cpu", precision="fp32"), clip)
+    whole_frames = replace(QUALITIES["balanced"], crop_grids=(), key_spacing=1)
+    expected = two_rounds(Engine(weights=weights, device="cpu", quality=whole_frames, precision="fp32"), clip)
     assert_alike(two_rounds(Engine(weights=weights, device="cuda", precision=precision), clip), expected, 0.98)
 
 

@@ -8,6 +8,7 @@ from PIL import Image
 
 from gis_engine import Mask
 from gis_engine.errors import UnreadableFrameError
+from gis_engine.masks.stored import PredictedMask
 from gis_engine.prompts import masks_from_labels
 from tests.colour_model import colour_engine, discs
 from tests.session.test_following import finish, worst
@@ -130,3 +131,25 @@ def test_a_cut_gets_a_look_at_the_whole_frame_and_is_suggested(start):
     order = range(start, 11 - start, -1 if start else 1)
     tracker = engine.track(frames[start], truth[start])
     assert [t for t in order[1:] if tracker.step(frames[t]).score < 0.5] == [cut]
+
+
+def test_a_later_round_leaps_while_it_changes_nothing_but_carries_a_change_to_every_frame():
+    frames, truth = discs(*([(1, 100 + 6 * t, 100 + 4 * (t % 3), 20 + 4 * (t % 2) + 2 * (t % 3))] for t in range(21)))
+    engine, _ = colour_engine(key_spacing=8)
+    session = finish(engine, frames, truth)
+
+    def redone(frame):
+        before = [session._state.masks(t)[1] for t in range(21)]
+        session.annotate(frame, Mask(1, truth[frame] == 1))
+        return sum(session._state.masks(x.frame)[1].levels is not before[x.frame].levels for x in session.propagate())
+
+    assert redone(20) <= 6 and worst(all_labels(session), truth) > 0.85
+    # As if the last round had lost the object, on all the frames and then on one.
+    for lost in range(1, 20), [11]:
+        track = session._state.tracks[1]
+        for t in lost:
+            track.store(
+                t,
+                PredictedMask.of(np.full(track.masks[t].plane.shape, -9.0), track.masks[t].plane, 0.2, np.ones((4, 4))),
+            )
+        assert redone(20) >= len(lost) and worst(all_labels(session), truth) > 0.85

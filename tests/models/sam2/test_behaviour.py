@@ -1,5 +1,6 @@
 """What users report of other tools, tried on the default model."""
 
+from dataclasses import replace
 from itertools import islice
 
 import cv2
@@ -148,7 +149,9 @@ def test_a_cut_is_suggested_even_when_a_lookalike_stands_in_the_same_place(engin
     assert session.reliability(7).mean() < session.reliability(3).mean() < session.reliability(0).mean() == 1
 
 
-def test_the_tracker_a_session_and_an_abandoned_round_agree(engine, clip):
+def test_the_tracker_a_session_and_an_abandoned_round_agree(engine, clip, monkeypatch):
+    # A tracker cannot fill frames in.
+    monkeypatch.setattr(engine._model, "settings", replace(engine._model.settings, key_spacing=1))
     frames = clip.frames[:5]
     tracker = engine.track(frames[0], clip.labels[0])
     tracked = [tracker.step(frame) for frame in frames[1:]]
