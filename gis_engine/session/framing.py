@@ -30,7 +30,7 @@ _MOST_ZOOM = 4
 _MOST_COARSENING = 1.25
 # Besides its encoding, a view costs the rest of a step, which is about this share of that.
 _STEP_COST = 0.15
-# An object is small if it spans fewer pixels than this of the whole frame's working size, and a crop could double that.
+# An object is small, or tiny, if it spans fewer working pixels than this.
 _SMALL_PIXELS, _TINY_PIXELS = 96, 24
 # Crops cost no more than the whole frame, or for small objects this many times as much.
 _SMALL_BUDGET = 2
@@ -119,14 +119,13 @@ class Framing:
         self.size, self.whole = size, View(0, 0, *size, picture)
         self._pictures, self._detail = shortcuts.crops, shortcuts.detail
 
-    def is_small(self, bearing: Bearing) -> bool:
-        """Whether the whole frame shows too little of an object."""
-        zoom = np.divide(self.whole.picture, self.size)
-        return bool((zoom * bearing.extent).max() < _SMALL_PIXELS and math.sqrt(zoom.prod()) <= _MOST_ZOOM / 2)
+    def is_small(self, bearing: Bearing, view: View | None = None) -> bool:
+        """Whether a view, by default the whole frame, shows too little of an object."""
+        return _spans_under(_SMALL_PIXELS, bearing, view or self.whole)
 
     def is_tiny(self, bearing: Bearing) -> bool:
         """Whether the whole frame may not show it at all."""
-        return self.is_small(bearing._replace(extent=_pair(np.multiply(bearing.extent, _SMALL_PIXELS / _TINY_PIXELS))))
+        return _spans_under(_TINY_PIXELS, bearing, self.whole)
 
     def everywhere(self, bearing: Bearing) -> Bearing:
         """A bearing that only the whole frame, at its full working size, will do for."""
@@ -152,19 +151,26 @@ class Framing:
     def _shots(
         self, objects: tuple[int, ...], wanted: Mapping[int, Bearing], encoded: Collection[View]
     ) -> Iterator[Shot]:
-        centres, extents, spans = (np.array([wanted[i][field] for i in objects]) for field in (0, 1, 3))
-        views = [self.whole]
-        if np.isfinite(spans).all():
-            # A view that is at hand is worth a try with less room. A mask that reaches its edge is done again.
-            low, high = self._round(centres, extents * 0.8)
-            views += [view for view in encoded if (view[:2] <= low).all() and (high - view[:2] <= view[2:4]).all()]
-            crops = (self._fitted(*self._round(centres, spans), picture) for picture in self._pictures)
-            views += [view for view in crops if view and blur(view) <= _MOST_COARSENING * blur(self.whole)]
+        views = self._candidates([wanted[i] for i in objects], encoded)
         thinness = sum(1 / wanted[i].thickness for i in objects)
         for view in views:
             work = math.prod(view.picture) * (_STEP_COST + (view not in encoded))
             # A mask's edge is wrong by some share of a working pixel, and that matters as much as the object is thin.
             yield Shot(view, objects, work + self._detail * blur(view) * thinness)
+
+    def _candidates(self, bearings: Sequence[Bearing], encoded: Collection[View]) -> list[View]:
+        centres, extents, spans = np.array([(x.centre, x.extent, x.span) for x in bearings]).transpose(1, 0, 2)
+        if np.isinf(spans).any():
+            return [self.whole]
+        # A view that is at hand is worth a try with less room. A mask that reaches its edge is done again.
+        low, high = self._round(centres, extents * 0.8)
+        at_hand = [view for view in encoded if (view[:2] <= low).all() and (high - view[:2] <= view[2:4]).all()]
+        coarsest = _MOST_COARSENING * blur(self.whole)
+        # People wait for a later round, so it encodes nothing for the sake of a finer edge alone.
+        if enough := [x for x in at_hand if blur(x) <= coarsest and not any(self.is_small(b, x) for b in bearings)]:
+            return enough
+        crops = (self._fitted(*self._round(centres, spans), picture) for picture in self._pictures)
+        return [self.whole, *(view for view in (*at_hand, *crops) if view and blur(view) <= coarsest)]
 
     def _round(self, centres: np.ndarray, extents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The corners of the rectangle round boxes `[K, 2]`, as far as it is in the frame."""
@@ -178,6 +184,11 @@ class Framing:
             return None
         top, left = np.clip((low + high - extent) / 2, 0, self.size - extent).round().astype(int).tolist()
         return View(top, left, int(extent[0]), int(extent[1]), picture)
+
+
+def _spans_under(pixels: int, bearing: Bearing, view: View) -> bool:
+    """Whether an object spans fewer working pixels of a view, where a closer one could double them."""
+    return blur(view) >= 2 / _MOST_ZOOM and max(np.multiply(bearing.extent, view.picture) / view[2:4]) < pixels
 
 
 def blur(view: View) -> float:
