@@ -67,19 +67,26 @@ class Follower:
         frame: Frame,
         masks: Mapping[int, Crop],
         conditioning: Mapping[int, Mapping[int, ConditioningFrame]],
+        coming: Collection[View],
     ) -> Followed:
-        """Set out from a frame. The objects' conditioning frames have been `memorised`."""
+        """Set out from a frame, toward one of which the `coming` views are encoded.
+
+        The objects' conditioning frames have been `memorised`.
+        """
         views = {i: view for i in masks if number in conditioning[i] and (view := conditioning[i][number].view)}
         views |= self.first_views({i: mask for i, mask in masks.items() if i not in views}, frame.encoded)
+        if self.whole in coming and set(self.first_views(masks, [self.whole]).values()) == {self.whole}:
+            views = dict.fromkeys(masks, self.whole)
         groups, parked = [], dict[tuple[int, bool], TrackingState]()
         for view in dict.fromkeys(views[i] for i in masks):
-            objects = tuple(i for i in masks if views[i] == view)
-            cropped, consulted = [view.crop(masks[i]) for i in objects], [conditioning[i] for i in objects]
-            if view != self.whole:
-                recall = cast(Reframing, self.pipeline.segmenter).recall
-                parked |= {(i, True): recall(conditioning[i], number, direction) for i in objects}
-                consulted = [{t: each.in_its_view() for t, each in frames.items()} for frames in consulted]
-            origin = Origin(number, direction, frame.features(view), cropped, consulted)
+            objects, whole = tuple(i for i in masks if views[i] == view), view == self.whole
+            close = {i: {t: each.in_its_view() for t, each in conditioning[i].items()} for i in objects}
+            used, spare = (conditioning, close) if whole else (close, conditioning)
+            for i in objects:
+                if not whole or any(each.cropped is not None for each in conditioning[i].values()):
+                    parked[i, not whole] = cast(Reframing, self.pipeline.segmenter).recall(spare[i], number, direction)
+            cropped = [view.crop(masks[i]) for i in objects]
+            origin = Origin(number, direction, frame.features(view), cropped, [used[i] for i in objects])
             groups.append(Group(view, objects, self.pipeline.on(view).segmenter.begin(origin)))
         return Followed(tuple(groups), self._bearings(masks), parked)
 

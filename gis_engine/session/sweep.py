@@ -97,17 +97,16 @@ class Sweep:
         tracks, size = {i: self._tracks[i] for i in self.position.stretches}, self._pipeline.size
         consults = self._pipeline.segmenter.consults
         consulted = {i: consults(list(track.conditioning), start, direction) for i, track in tracks.items()}
-        # A memory is best made at the scale of the frames to come.
-        ready = [self._pipeline.whole] if self._is_ready(self.position.frames[0]) else []
         for t in sorted({t for frames in consulted.values() for t in frames}):
             unmade = [i for i in tracks if t in consulted[i] and not tracks[i].conditioning[t].view]
             masks = {i: own_pixels(tracks[i].masks[t], size) for i in unmade}
-            for i, view in self._follower.first_views(masks, ready).items():
+            for i, view in self._follower.first_views(masks).items():
                 made = self._follower.memorised(tracks[i].conditioning[t], CachedFrame(self._cache, t), masks[i], view)
                 tracks[i].condition(t, made)
         masks = {i: own_pixels(track.masks[start], size) for i, track in tracks.items()}
         conditioning = {i: {t: track.conditioning[t] for t in consulted[i]} for i, track in tracks.items()}
-        followed = self._follower.begin(start, direction, self._frame(start), masks, conditioning)
+        coming = self._frame(self.position.frames[0]).encoded
+        followed = self._follower.begin(start, direction, self._frame(start), masks, conditioning, coming)
         self.position = self.position._replace(followed=followed)
 
     def _lookahead(self, position: SweepPosition) -> int:
@@ -166,8 +165,5 @@ class Sweep:
         """It offers the views of its stored masks, and not what the cache holds, so that its size changes no result."""
         masks = (track.masks[frame] for track in self._tracks.values())
         views = [*tried, *(self._pipeline.view_of(mask) for mask in masks if isinstance(mask, PredictedMask))]
-        views += [self._pipeline.whole] if self._is_ready(frame) else []
+        views += [self._pipeline.whole] if frame in self._cache.idly_encoded and frame in self._cache else []
         return CachedFrame(self._cache, frame, [view for view in dict.fromkeys(views) if view])
-
-    def _is_ready(self, frame: int) -> bool:
-        return frame in self._cache.idly_encoded and frame in self._cache

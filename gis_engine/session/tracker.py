@@ -1,6 +1,6 @@
 """Tracking for hosts that send one frame at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -134,7 +134,7 @@ class Tracker:
         thumbnail = cuts.thumbnail(given.picture())
         change = cuts.change(self._thumbnail, thumbnail)
         with self._pipeline.computing():
-            state = self._ready() if self._masks else NOTHING_FOLLOWED
+            state = self._ready(given.encoded) if self._masks else NOTHING_FOLLOWED
             if self._masks:
                 cut = cuts.is_cut(change, self._change)
                 state, wait = self._follower.step(state, self._masks.keys(), given, cut=cut)
@@ -150,7 +150,7 @@ class Tracker:
         That is the frame last given, and the earlier annotated frames that a later correction would have consulted.
         """
         with self._pipeline.computing():
-            self._followed = self._ready()
+            self._followed = self._ready(self._frame.encoded if self._frame else [])
         self._frame, self._conditioning = None, {object_id: {} for object_id in self._conditioning}
 
     def _show(self, masks: dict[int, StoredMask]) -> None:
@@ -160,14 +160,14 @@ class Tracker:
         first, *later = {**self._conditioning.get(object_id, {}), self._number: edit}.items()
         self._conditioning[object_id] = dict([first, *later[-_LATEST_ANNOTATED:]])
 
-    def _ready(self) -> Followed:
+    def _ready(self, coming: Collection[View]) -> Followed:
         """The objects after the edits on the frame last given. Those that were not edited keep their memories."""
         number, frame, consults = self._number, self._frame, self._pipeline.segmenter.consults
         edited = {i: frames for i, frames in self._conditioning.items() if number in frames}
         if not (frame and edited):
             return self._followed
         masks = {i: own_pixels(self._masks[i], self._size) for i in edited}
-        for i, view in self._follower.first_views(masks, frame.encoded).items():
+        for i, view in self._follower.first_views(masks).items():
             edited[i][number] = self._follower.memorised(edited[i][number], frame, masks[i], view)
         consulted = {i: {t: frames[t] for t in consults(list(frames), number, 1)} for i, frames in edited.items()}
-        return self._followed.joined(self._follower.begin(number, 1, frame, masks, consulted))
+        return self._followed.joined(self._follower.begin(number, 1, frame, masks, consulted, coming))

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,10 @@ EXAMPLE = Path(__file__).parents[2] / "export/track.py"
 
 @pytest.fixture(scope="module")
 def reference(weights):
-    return Engine(weights=weights, device="cpu", quality="fast", precision="fp32")
+    engine = Engine(weights=weights, device="cpu", quality="fast", precision="fp32")
+    # With the fewer sizes of crop that an export has.
+    engine._model.spec = replace(spec := engine._model.spec, shortcuts=lambda *given: spec.shortcuts(*given[:2], True))
+    return engine
 
 
 @pytest.fixture(scope="module")

@@ -95,7 +95,8 @@ def test_frames_that_were_encoded_in_idle_time_are_not_encoded_again():
     list(session.encode_ahead())
     session.annotate(0, masks_from_labels(truth[0]))
     list(session.propagate())
-    assert worst(all_labels(session), truth) > 0.95 and encoded == [WHOLE] * 5
+    # The one crop is the annotated frame's, for a memory that later crops would need.
+    assert worst(all_labels(session), truth) > 0.95 and encoded[:5] == [WHOLE] * 5 and len(encoded) == 6
 
 
 def test_a_tracker_follows_objects_that_join_and_go():

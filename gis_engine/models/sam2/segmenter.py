@@ -26,7 +26,7 @@ from gis_engine.models.sam2.decoding import Looks
 from gis_engine.models.sam2.encoder import Features
 from gis_engine.models.sam2.memory_bank import ConditioningFrames, MemoryBank
 from gis_engine.models.sam2.queries import DenseQueries, SparseQueries
-from gis_engine.models.sam2.reframing import conditioning_on, reframed
+from gis_engine.models.sam2.reframing import Grid, conditioning_on, grid_of, reframed
 from gis_engine.models.sam2.settings import TOKEN_PIXELS, Settings, picture_of
 from gis_engine.prompts import Size
 from gis_engine.torch_private import tree_map
@@ -99,7 +99,7 @@ class Sam2Segmenter:
             start = (
                 frames[origin.frame].memory if origin.frame in frames else self.memorise(origin.features, mask.full())
             )
-            banks.append(MemoryBank(self._consulted(frames, origin.frame, origin.direction), start.recent))
+            banks.append(MemoryBank(self._consulted(frames, origin.frame, origin.direction, self._grid), start.recent))
         return self.join(banks)
 
     def step(self, state: MemoryBank, features: Features) -> Prediction:
@@ -117,8 +117,8 @@ class Sam2Segmenter:
         return state._replace(recent=recent), reliability
 
     def recall(self, conditioning: Mapping[int, ConditioningFrame], origin: int, direction: int) -> MemoryBank:
-        recent = next(iter(conditioning.values())).memory.recent
-        return MemoryBank(self._consulted(conditioning, origin, direction), recent)
+        first = next(iter(conditioning.values())).memory
+        return MemoryBank(self._consulted(conditioning, origin, direction, grid_of(first)), first.recent)
 
     def reframe(self, state: MemoryBank, source: View, target: View, lent: MemoryBank | None) -> MemoryBank:
         return reframed(state, source, target, lent, self._runtime)
@@ -130,6 +130,8 @@ class Sam2Segmenter:
     def join(self, states: Sequence[MemoryBank]) -> MemoryBank:
         return tree_map(lambda *rows: torch.cat(rows), *states)
 
-    def _consulted(self, frames: Mapping[int, ConditioningFrame], origin: int, direction: int) -> ConditioningFrames:
-        held = [conditioning_on(each.memory, self._grid, self._runtime) for each in frames.values()]
+    def _consulted(
+        self, frames: Mapping[int, ConditioningFrame], origin: int, direction: int, grid: Grid
+    ) -> ConditioningFrames:
+        held = [conditioning_on(each.memory, grid, self._runtime) for each in frames.values()]
         return memory_bank.assemble(frames, held, origin, direction, self._settings.memory, self._runtime)
