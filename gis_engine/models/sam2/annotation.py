@@ -6,10 +6,11 @@ from gis_engine.masks.drawing import draw_labels
 from gis_engine.masks.parts import grown
 from gis_engine.masks.views import Crop, crops_by_id
 from gis_engine.models.base import AnnotationInput
-from gis_engine.models.sam2.correction import correct, unit_of
+from gis_engine.models.sam2.arbiter import shipped_arbiter
+from gis_engine.models.sam2.correction import Correction, correct, traced, unit_of
 from gis_engine.models.sam2.corrector import Corrector
 from gis_engine.models.sam2.decoding import Looks
-from gis_engine.models.sam2.outlining import outline
+from gis_engine.models.sam2.outlining import outline, trace_a_detail
 from gis_engine.models.sam2.points import PointPrompts
 from gis_engine.models.sam2.strays import SPECK_REACH
 from gis_engine.raster_prompts import Pixels, RasterPrompts, at
@@ -37,14 +38,15 @@ def annotate(frame: AnnotationInput, looks: Looks, corrector: Corrector) -> np.n
             if object_id in prompts.boxes:
                 under, counts = np.unique(labels[mask.region][mask.pixels], return_counts=True)
                 drawn_on.setdefault(object_id, set()).update(under[counts > _BOXED_SHARE * counts.sum()].tolist())
+            # SAM takes strokes along a bag's straps for the person who wears it, who would then be lost.
+            elif drawn_on[object_id] - {0} and trace_a_detail(prompts.inside(object_id), mask):
+                mask = Crop.of(traced(looks.frame, corrector, _points(standing, object_id)))
             claim(object_id, mask)
 
-    corrected = {
-        i: Crop.of(
-            correct(looks, corrector, labels == i, _points(prompts, i), _points(standing, i), i in standing.outlined)
-        )
-        for i in sorted(_disputed(labels, prompts) - {0, *prompts.masks})
-    }
+    corrected = {}
+    for i in sorted(_disputed(labels, prompts) - {0, *prompts.masks}):
+        correction = Correction(labels == i, _points(prompts, i), _points(standing, i), i in standing.outlined)
+        corrected[i] = Crop.of(correct(looks, corrector, shipped_arbiter(), correction))
     for object_id, mask in corrected.items():
         labels[(labels == object_id) & ~mask.full()] = 0
     for object_id, mask in corrected.items():

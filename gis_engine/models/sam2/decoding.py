@@ -47,20 +47,21 @@ class Look:
     def decode(self, prompts: PointPrompts, last: np.ndarray | None = None) -> list[Candidate]:
         """Prompts are in the frame's pixels, and those beyond the region are left out.
 
-        `last` is the object so far, on the canvas: logits, or a bool mask.
+        `last` is the object so far, as logits that cover the region.
         """
         canvas, upload = self.canvas, self._runtime.upload
         inside, outside = (pixels[canvas.holds(pixels)] - canvas.corner for pixels in prompts[:2])
         box = prompts.box and tuple((np.reshape(prompts.box, (2, 2)) - canvas.corner).clip(0, canvas.extent[::-1]).flat)
         points, kinds = point_arrays(PointPrompts(inside, outside, box), Size(*canvas.extent))
-        prior = np.zeros(self._logits_shape, np.float32) if last is None else self._prior(last)
+        prior = np.zeros(self._logits_shape, np.float32) if last is None else resize(last, self._logits_shape)
         inputs = (upload(np.asarray(x)[None]) for x in (points, kinds, prior, last is not None))
         logits, ious = self._runtime.download(*self._stages("decode", self._picture)(self._features, *inputs))()
         return [Candidate(resize(logits[0, i], canvas.shape), float(ious[0, i]), i) for i in range(4)]
 
-    def _prior(self, last: np.ndarray) -> np.ndarray:
-        shrunk = resize(last.astype(np.float32), self._logits_shape)
-        return _MASK_LOGIT * (2 * cv2.GaussianBlur(shrunk, (0, 0), 1) - 1) if last.dtype == bool else shrunk
+    def as_logits(self, mask: np.ndarray) -> np.ndarray:
+        """A bool mask on the canvas, as the decoder takes it for `last`."""
+        shrunk = resize(mask.astype(np.float32), self._logits_shape)
+        return _MASK_LOGIT * (2 * cv2.GaussianBlur(shrunk, (0, 0), 1) - 1)
 
 
 class Looks:

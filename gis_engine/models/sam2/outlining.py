@@ -3,12 +3,12 @@
 import numpy as np
 
 from gis_engine.masks.canvas import Canvas, resize
-from gis_engine.masks.parts import centrality, grown, touching
+from gis_engine.masks.parts import centrality, depth_in, distance_to, grown, touching
 from gis_engine.masks.stored import PredictedMask
-from gis_engine.masks.views import crop_box
+from gis_engine.masks.views import Crop, crop_box
 from gis_engine.models.sam2.decoding import ZOOM_CONTEXT, Candidate, Look, Looks
 from gis_engine.models.sam2.points import PointPrompts, spread
-from gis_engine.raster_prompts import at
+from gis_engine.raster_prompts import Pixels, at
 
 # What a candidate's merit is made of. Obeying the prompts comes first, and then SAM's own view of it.
 _OBEYING, _PREDICTED_IOU, _STABILITY = 6, 3, 2
@@ -20,6 +20,10 @@ _AREA, _WHOLE = 0.5, 0.7
 _BLURRED = 6
 # Logits beyond this are sure. Two colours are plain if they lie this many deviations apart.
 _SURE, _PLAIN = 4, 4
+# A stroke only points if it is no longer than this many of a thing's depths. The middle begins at this share of one.
+_POINTING, _MIDDLE = 1.5, 0.6
+# Strokes follow a thing's length if this share of it lies within this share of their own length from them.
+_MOSTLY, _REACH = 0.8, 0.3
 
 
 def outline(looks: Looks, prompts: PointPrompts) -> PredictedMask:
@@ -40,6 +44,19 @@ def outline(looks: Looks, prompts: PointPrompts) -> PredictedMask:
     fine = _most_like(closer.decode(prompts._replace(box=prompts.box or (*low, *high))), coarse)
     # The two err in different places, so their mean beats either.
     return PredictedMask.of((coarse + fine) / 2, plane)
+
+
+def trace_a_detail(strokes: Pixels, outlined: Crop) -> bool:
+    """Whether strokes are too long to be only pointing at an outline, yet follow neither its middle nor its length."""
+    if not len(own := outlined.own(strokes)):
+        return False
+    depth, drawn = depth_in(outlined.pixels), np.zeros_like(outlined.pixels)
+    drawn[at(own)] = True
+    return bool(
+        len(own) > _POINTING * depth.max()
+        and np.median(depth[drawn]) < _MIDDLE * depth.max()
+        and np.mean(distance_to(drawn)[outlined.pixels] <= _REACH * len(own)) < _MOSTLY
+    )
 
 
 def _read(look: Look, prompts: PointPrompts) -> np.ndarray:

@@ -96,6 +96,21 @@ def test_a_box_on_another_object_takes_what_it_encloses(engine):
     assert iou(labels == 2, SHIRT) > 0.9 and iou(labels == 1, HEAD | TROUSERS) > 0.9
 
 
+def test_strokes_along_straps_take_the_straps_and_not_the_wearer(engine):
+    straps = block(284, 80, 294, 180) | block(346, 80, 356, 180)
+    session = engine.open([paint((HEAD, CREAM), (SHIRT, RED), (TROUSERS, SLATE), (straps, BLUE))])
+    session.annotate(0, Mask(1, FIGURE))
+    labels = session.annotate(0, [Scribble(2, [(x, 85), (x, 175)]) for x in (289, 351)])
+    assert iou(labels == 2, straps) > 0.7 and iou(labels == 1, FIGURE & ~straps) > 0.9
+
+
+def test_a_stroke_down_a_mistaken_object_gives_all_of_it_the_new_id(engine):
+    session = engine.open([PORTRAIT])
+    session.annotate(0, Mask(1, FIGURE))
+    labels = session.annotate(0, Scribble(2, [(320, 50), (320, 200), (294, 230), (294, 320)]))
+    assert iou(labels == 2, FIGURE) > 0.9
+
+
 def test_a_negative_prompt_speaks_of_one_object_only(engine):
     session = engine.open([PORTRAIT])
     before = session.annotate(0, [Mask(1, HEAD | SHIRT), Mask(2, TROUSERS)])
