@@ -9,19 +9,23 @@ from gis_engine.cli import options
 from gis_engine.cli.progress import with_progress
 from gis_engine.errors import InputError
 
-_CORRECTOR_STEPS = 6000
+_CORRECTOR_STEPS, _ARBITER_VISITS = 6000, 78
 
 
 def train(
-    folder: Annotated[Path, Argument(help="A DAVIS-layout folder; for the corrector, images/ and outlines.json.")],
+    folder: Annotated[
+        Path, Argument(help="For paper, a DAVIS-layout folder; for the others, images/ and outlines.json.")
+    ],
     output: Annotated[Path, Option("--output", "-o", help="The .safetensors file to write.")],
-    model: Annotated[str, Option(help="paper, or corrector for the default model's.")] = "paper",
+    model: Annotated[str, Option(help="paper, or the default model's corrector or arbiter.")] = "paper",
     neighbor: Annotated[str, Option(help="iap, ldm or ltm.")] = "iap",
     iap_filters: Annotated[int, Option(help="128 as released, or the supplement's 256.")] = 128,
     shrink: Annotated[str, Option(help="bilinear as released, or the supplement's nearest.")] = "bilinear",
     width: Annotated[int, Option(help="The stem's channels; every other layer scales with it.")] = 64,
     epochs: Annotated[int | None, Option(min=1, help="Default: 60, or the resumed run's.")] = None,
-    steps: Annotated[int | None, Option(min=1, help="An epoch's steps, or all the corrector's.")] = None,
+    steps: Annotated[
+        int | None, Option(min=1, help="An epoch's, all the corrector's, or the arbiter's photos.")
+    ] = None,
     learning_rate: float = 1e-5,
     decay_every: Annotated[int, Option(help="Epochs between divisions of the rate by 5.")] = 20,
     batch: int = 6,
@@ -37,9 +41,9 @@ def train(
     overwrite: options.Overwrite = False,
     device: options.Device = "auto",
 ) -> None:
-    """Train the paper model, or the default model's corrector."""
-    if model not in ("paper", "corrector"):
-        raise InputError(f"model must be paper or corrector, not {model!r}")
+    """Train the paper model, or the default model's corrector or arbiter."""
+    if model not in ("paper", "corrector", "arbiter"):
+        raise InputError(f"model must be paper, corrector or arbiter, not {model!r}")
     if output.suffix != ".safetensors":
         raise InputError(f"the output's name must end in .safetensors: {output}")
     if output.exists() and not (overwrite or (resume and model == "paper")):
@@ -50,6 +54,11 @@ def train(
 
         total = steps or _CORRECTOR_STEPS
         losses = train_corrector(folder, output, total, device, seed)
+    elif model == "arbiter":
+        from gis_engine.training.arbiter import train_arbiter
+
+        total = steps or _ARBITER_VISITS
+        losses = train_arbiter(folder, output, total, device, seed)
     else:
         import torch
 

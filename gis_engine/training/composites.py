@@ -1,36 +1,21 @@
 """Examples for the corrector: outlines filled with pieces of photos, so that the true mask is exact."""
 
-import json
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from gis_engine.errors import InputError, MissingFileError
 from gis_engine.evaluation.robot import centre_lines
-from gis_engine.io.images import read_frame
-from gis_engine.io.video import list_images
 from gis_engine.models.sam2.corrector import corrector_input
+from gis_engine.training.stills import read_stills
 
 SIDE = 96
 
 
 class Composites:
-    """Reads `images/` and `outlines.json`, a list of polygons as flat x, y lists."""
-
     def __init__(self, folder: Path, seed: int) -> None:
-        for needed in (folder / "images", folder / "outlines.json"):
-            if not needed.exists():
-                raise MissingFileError(f"no such file or folder: {needed}")
-        self._photos = [read_frame(path) for path in list_images(folder / "images")]
-        try:
-            polygons = json.loads((folder / "outlines.json").read_bytes())
-            outlines = [np.array(polygon, np.float32).reshape(-1, 2) for polygon in polygons]
-            self._outlines = [(points - points.mean(0)) / np.ptp(points, axis=0).max() for points in outlines]
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{folder / 'outlines.json'} must be a list of flat x, y lists: {error}") from error
-        if not self._outlines:
-            raise InputError(f"{folder / 'outlines.json'} holds no outlines")
+        self._photos, outlines = read_stills(folder)
+        self._outlines = [(points - points.mean(0)) / np.ptp(points, axis=0).max() for points in outlines]
         self._random = np.random.default_rng(seed)
 
     def example(self) -> np.ndarray:
