@@ -19,6 +19,9 @@ from gis_engine.runtimes.frame_graph import replay_frame, unpacked
 from gis_engine.runtimes.loaded_model import LoadedModel
 from gis_engine.session.last_round import LastRound
 
+# The frames between two key frames are held in memory, so huge ones get key frames closer together.
+_SPAN_PIXELS = 100_000_000
+
 
 class Pipeline:
     """A model, set up for one view of frames of one size. At first that view is the whole frame."""
@@ -26,7 +29,9 @@ class Pipeline:
     def __init__(self, model: LoadedModel, size: Size) -> None:
         self.model, self.size, self.runtime = model, size, model.runtime
         self.view = self.whole = View(0, 0, *size, model.spec.picture_size(model.settings, size))
-        self.shortcuts = model.spec.shortcuts(model.settings, size, model.runtime.static_shapes)
+        shortcuts = model.spec.shortcuts(model.settings, size, model.runtime.static_shapes)
+        room = max(_SPAN_PIXELS // (size.height * size.width), 1)
+        self.shortcuts = shortcuts._replace(key_spacing=min(shortcuts.key_spacing, room))
         self.segmenter = model.segmenter(size)
         self.plane = self.segmenter.plane
         self._segmenters = {self.whole.picture: self.segmenter}
