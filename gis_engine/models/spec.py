@@ -65,8 +65,8 @@ class ModelSpec:
     export: ExportSpec
     # Whether a step weighs its objects against each other. Otherwise their disputes are settled as labels are drawn.
     objects_compete: bool = False
-    # For a video of some size. The last argument is the runtime's `static_shapes`.
-    shortcuts: Callable[[Settings, Size, bool], Shortcuts] = lambda settings, size, static_shapes: Shortcuts()
+    # For a video of some size. The last argument asks for few working sizes.
+    shortcuts: Callable[[Settings, Size, bool], Shortcuts] = lambda settings, size, few_sizes: Shortcuts()
 
     def settings(self, quality: str | Settings) -> Settings:
         """A named quality's settings. Settings given in its place pass through."""

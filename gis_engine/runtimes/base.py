@@ -28,6 +28,8 @@ class DeviceRuntime:
         self.device, self.dtype, self.on_gpu = device, dtype, device.type != "cpu"
         self.precision = next(name for name, named in PRECISIONS.items() if named == dtype)
         self.static_shapes, self.lookahead = static_shapes or self.on_gpu, 2 * self.on_gpu
+        # Each working size costs a GPU its graphs, and an export its files.
+        self.few_sizes = self.static_shapes
         replays = self.on_gpu and can_capture and os.environ.get(GRAPHS_VARIABLE) != "0"
         self.graphs = Graphs(device) if replays else None
 

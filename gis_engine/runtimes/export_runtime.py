@@ -34,7 +34,7 @@ class ExportRuntime(DeviceRuntime, ABC):
 
     def __init__(self, folder: Path, manifest: Manifest, device: torch.device, can_capture: bool) -> None:
         super().__init__(device, PRECISIONS[manifest.precision], can_capture=can_capture)
-        self.folder, self.manifest = folder, manifest
+        self.folder, self.manifest, self.few_sizes = folder, manifest, True
         # Neither library works asynchronously on the default stream, which is torch's.
         self._stream = own_stream(device, self) if self.on_gpu else None
         # A capture draws that stream in, so no other call may use it meanwhile.

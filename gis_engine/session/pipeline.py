@@ -29,7 +29,7 @@ class Pipeline:
     def __init__(self, model: LoadedModel, size: Size) -> None:
         self.model, self.size, self.runtime = model, size, model.runtime
         self.view = self.whole = View(0, 0, *size, model.spec.picture_size(model.settings, size))
-        shortcuts = model.spec.shortcuts(model.settings, size, model.runtime.static_shapes)
+        shortcuts = model.spec.shortcuts(model.settings, size, model.runtime.few_sizes)
         room = max(_SPAN_PIXELS // (size.height * size.width), 1)
         self.shortcuts = shortcuts._replace(key_spacing=min(shortcuts.key_spacing, room))
         self.segmenter = model.segmenter(size)

@@ -34,7 +34,7 @@ EXAMPLE = Path(__file__).parents[2] / "export/track.py"
 def reference(weights):
     engine = Engine(weights=weights, device="cpu", quality="fast", precision="fp32")
     # With the fewer sizes of crop that an export has.
-    engine._model.spec = replace(spec := engine._model.spec, shortcuts=lambda *given: spec.shortcuts(*given[:2], True))
+    engine._model.runtime.few_sizes = True
     return engine
 
 
@@ -102,7 +102,9 @@ def test_the_example_tracks_without_torch(sam2_export, exported, clip, tmp_path,
     script = f"import runpy, sys; sys.modules['torch'] = None; runpy.run_path({str(EXAMPLE)!r}, run_name='__main__')"
     arguments = sam2_export, tmp_path / "%05d.png", tmp_path / "mask.png", tmp_path / "out"
     subprocess.run([sys.executable, "-c", script, *arguments], check=True)
-    monkeypatch.setattr(segmenter, "SparseQueries", lambda *_: DenseQueries())  # like the example, run every token
+    # Like the example, run every token of the whole frame.
+    monkeypatch.setattr(segmenter, "SparseQueries", lambda *_: DenseQueries())
+    monkeypatch.setattr(exported._model, "settings", replace(exported._model.settings, crop_grids=()))
     tracker = exported.track(clip.frames[0], clip.labels[0] * 3)
     expected = np.stack([tracker.step(frame).labels for frame in clip.frames[1:3]])
     labels = np.stack([np.array(Image.open(path)) for path in sorted((tmp_path / "out").iterdir())[1:]])

@@ -54,10 +54,10 @@ class Settings:
         grids, crop_grids = tuple(map(legal, self.grids)), tuple(dict.fromkeys(map(legal, self.crop_grids)))
         return replace(self, grids=grids, zoom_grid=legal(self.zoom_grid), crop_grids=crop_grids)
 
-    def shortcuts(self, video: Size, static_shapes: bool) -> Shortcuts:
+    def shortcuts(self, video: Size, few_sizes: bool) -> Shortcuts:
         whole, crops = self.picture_size(video), list(map(picture_of, self.crop_grids))
-        if crops and static_shapes:
-            # Each size costs an export its files, and a GPU its graphs. These two are there already.
+        if crops and few_sizes:
+            # Prompts need these two anyway.
             crops = [picture_of(self.zoom_grid), whole]
         # None may cost more than the whole frame, and a memory can move only to a grid on which it keeps as much.
         tokens, kept = {x: x.height * x.width // TOKEN_PIXELS**2 for x in (whole, *crops)}, self.memory.kept
