@@ -17,7 +17,8 @@ from gis_engine.session.framing import Bearing
 
 # A window is this many times the object's box, and no fewer pixels a side.
 _CONTEXT, _LEAST_PIXELS = 1.3, 32
-# The samples of a filled mask's plane, along its mean side. The flow's pictures have twice as many.
+# A filled mask's plane is as fine as its key frame's, with at least this many samples along its mean side. The flow's
+# pictures have twice as many.
 _SAMPLES = 112
 # A carried mask counts e times less where its picture misses the frame by this many more levels.
 _MISFIT_SCALE = 4
@@ -55,8 +56,11 @@ class Bridge:
         extent = np.maximum(_CONTEXT * extents.max(0), max(_LEAST_PIXELS, extents.max() / 3))
         spans = np.sqrt(extents.prod(1) / extents.prod(1).max()).clip(0.8)[:, None] * extent
         self._windows = np.stack([centres - spans / 2, spans], 1)
+        assert isinstance(last.mask, PredictedMask)
+        density = np.divide(last.mask.plane.shape, np.multiply(last.mask.plane.view.length, self._size)).prod()
+        density = min(np.sqrt(max(density, _SAMPLES**2 / extent.prod())), 2)
         # Odd sides tell these planes from a model's.
-        height, width = (np.minimum(extent * _SAMPLES / np.sqrt(extent.prod()), 2 * extent).astype(int) | 1).tolist()
+        height, width = ((density * extent).astype(int) | 1).tolist()
         self._shape, self._grid = (
             (height, width),
             np.dstack(np.meshgrid(range(width), range(height))).astype(np.float32),

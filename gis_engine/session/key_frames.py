@@ -68,7 +68,7 @@ class KeyFrames:
         *between, key = span
         if self.longest_span == 1:
             return Settled([], pace, Pace(key))
-        masks, ahead = wait(), tuple(each for each in pace.tried if each[0] != key)
+        masks, ahead = wait(), tuple(each for each in pace.tried if (each[0] - key) * (key - pace.key) > 0)
         same = not any(differs(self._tracks[i].masks[key], mask) for i, mask in masks.items())
         spacing, unchanged = pace.spacing, min(pace.unchanged + 1, self.longest_span) * same
         found = self._kept(between, masks) if same and pace.unchanged else None

@@ -9,7 +9,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gis_engine import Absent, Click, Engine, Mask
+from gis_engine import Absent, Box, Click, Engine, Mask
 from gis_engine.errors import InputError
 from gis_engine.evaluation.made_clips import aquarium
 from gis_engine.evaluation.metrics import region_similarity
@@ -94,3 +94,12 @@ def test_the_paper_model_gains_an_object(tmp_path):
     tracker.step(clip.frames[1])
     tracker.annotate(Mask(2, clip.labels[1] == 2))
     assert tracker.step(clip.frames[2]).logits(2).shape == (48, 64) and tracker.objects == [1, 2]
+
+
+@pytest.mark.parametrize("encoded", [False, True])
+def test_an_idle_tracker_holds_no_picture(engine, clip, encoded):
+    picture = clip.frames[0].repeat(3, 0).repeat(3, 1)
+    tracker = engine.track(engine.encode(picture) if encoded else picture, [Box(1, (100, 100, 400, 300))])
+    held = weakref.ref(tracker._frame.picture())
+    tracker.release_frame()
+    assert held() is None

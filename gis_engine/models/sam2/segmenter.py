@@ -72,6 +72,8 @@ class Sam2Segmenter:
     def annotate(self, frame: AnnotationInput) -> Annotation:
         labels = annotate(frame, self.looks(frame), self.corrector)
         given = {i: self.memorise(frame.features, labels == i) for i in frame.prompts.masks if i}
+        if given:  # No click will follow on a view that was only memorised.
+            self._looks = None
         return Annotation(labels, {i: given.get(i) for i in frame.changed_objects(labels)})
 
     def looks(self, frame: AnnotationInput) -> Looks:
@@ -117,7 +119,7 @@ class Sam2Segmenter:
         return state._replace(recent=recent), reliability
 
     def recall(self, conditioning: Mapping[int, ConditioningFrame], origin: int, direction: int) -> MemoryBank:
-        first = next(iter(conditioning.values())).memory
+        self._looks, first = None, next(iter(conditioning.values())).memory
         return MemoryBank(self._consulted(conditioning, origin, direction, grid_of(first)), first.recent)
 
     def reframe(self, state: MemoryBank, source: View, target: View, lent: MemoryBank | None) -> MemoryBank:
