@@ -26,18 +26,18 @@ pytestmark = pytest.mark.skipif(not CLIPS, reason="needs DAVIS clips in GIS_BENC
 
 def side(root, quality):
     """A process of its own, since two releases cannot share one."""
-    command = [sys.executable, str(Path(__file__).with_name("two_rounds.py")), str(DAVIS), quality]
+    command = [sys.executable, str(Path(__file__).with_name("time_rounds.py")), str(DAVIS), quality]
     environment = {**os.environ, "PYTHONPATH": str(Path(root).resolve())}
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
     ) as process:
 
-        def two_rounds(clip, frames):
-            print(json.dumps([clip, frames]), file=process.stdin, flush=True)
+        def rounds(clip, frames, changing=False):
+            print(json.dumps([clip, frames, changing]), file=process.stdin, flush=True)
             return json.loads(process.stdout.readline())
 
-        two_rounds(CLIPS[0], 3)
-        yield two_rounds
+        rounds(CLIPS[0], 3)
+        yield rounds
 
 
 @pytest.fixture(scope="module", params=["fast"] if SMALL else ["balanced", "fast", "high"])
@@ -56,8 +56,8 @@ def earlier(quality):
 
 
 @pytest.mark.parametrize("clip", CLIPS[:1] if SMALL else CLIPS)
-def test_clip(benchmark, ours, earlier, clip):
-    found = benchmark.pedantic(ours, (clip, 4 if SMALL else None))
+def test_clip(benchmark, quality, ours, earlier, clip):
+    found = benchmark.pedantic(ours, (clip, 4 if SMALL else None, quality == "balanced"))
     benchmark.extra_info.update(found)
     if earlier:
         theirs = earlier(clip, EARLIER_FRAMES)
