@@ -1,10 +1,12 @@
-// Which frame is in view. It loads one at a time, always the latest wanted, so scrubbing never queues up.
+// Which frame is in view. It always loads the latest that is wanted, so scrubbing never queues up.
 
-import { clamp, oneAtATime } from "./dom.js";
+import { clamp } from "./dom.js";
 import { complain } from "./notices.js";
 
 // While it plays, frames are asked for this many at a time, and one such batch ahead.
 const BATCH = 5;
+// While scrubbing, this many loads may overlap if each is quick. Slow ones would only hold up the last.
+const [OVERLAPPING, QUICK_MS] = [3, 200];
 // Until the frame has stood still for this long, its mask need be no finer than the screen.
 const SETTLES_AFTER_MS = 150;
 
@@ -13,6 +15,11 @@ export class Player {
   playing = false;
   moving = false;
   #slack = 0;
+  #waiting = [];
+  #loading = 0;
+  #isQuick = true;
+  #turns = 0;
+  #turnShown = 0;
   #plays = 0;
   #settling = null;
 
@@ -28,16 +35,11 @@ export class Player {
   }
 
   /** Load the frame again, as its masks or its size on the screen may have changed. */
-  refresh = oneAtATime(async () => {
-    if (this.signal.aborted) return;
-    const [{ moving }, { footage, state }, shrink] = [this, this.work, this.shrink(this.moving)];
-    const frame = moving && this.#slack ? footage.quickFrameNear(this.frame, this.#slack) : this.frame;
-    if (moving) footage.prefetch(frame, 1, shrink);
-    const doubt = this.settings.doubt && state.scores[frame] > 0 && footage.doubt(frame);
-    const parts = [footage.picture(frame, shrink), footage.mask(frame, moving ? shrink : 1), doubt];
-    const [picture, mask, veil] = await Promise.all(parts.map((part) => part && part.catch(complain)));
-    if (!this.signal.aborted) this.onShow({ frame, picture, mask, veil, moving });
-  });
+  refresh = () =>
+    new Promise((resolve) => {
+      this.#waiting.push(resolve);
+      this.#loadNext();
+    });
 
   /** Plays the range, over and over. */
   async toggle() {
@@ -52,6 +54,31 @@ export class Player {
       due = Math.max(due + interval, performance.now() - interval);
       await new Promise((resolve) => setTimeout(resolve, due - performance.now()));
     }
+  }
+
+  async #loadNext() {
+    if (!this.#waiting.length || this.#loading >= (this.moving && this.#isQuick ? OVERLAPPING : 1)) return;
+    if (this.signal.aborted) return;
+    const [waiting, began] = [this.#waiting.splice(0), performance.now()];
+    const turn = ++this.#turns;
+    this.#loading++;
+    const scene = await this.#load();
+    this.#loading--;
+    this.#isQuick = performance.now() - began < QUICK_MS;
+    if (turn > this.#turnShown && !this.signal.aborted) this.onShow(scene);
+    this.#turnShown = Math.max(this.#turnShown, turn);
+    for (const resolve of waiting) resolve();
+    this.#loadNext();
+  }
+
+  async #load() {
+    const [{ moving }, { footage, state }, shrink] = [this, this.work, this.shrink(this.moving)];
+    const frame = moving && this.#slack ? footage.quickFrameNear(this.frame, this.#slack) : this.frame;
+    if (moving) footage.prefetch(frame, 1, shrink);
+    const doubt = this.settings.doubt && state.scores[frame] > 0 && footage.doubt(frame);
+    const parts = [footage.picture(frame, shrink), footage.mask(frame, moving ? shrink : 1), doubt];
+    const [picture, mask, veil] = await Promise.all(parts.map((part) => part && part.catch(complain)));
+    return { frame, picture, mask, veil, moving };
   }
 
   #after(frame) {
