@@ -50,6 +50,10 @@ class AnnotatedMask:
     def of(cls, mask: Crop) -> "AnnotatedMask":
         return cls(mask.region, Packed.of(mask.pixels))
 
+    def crop(self, size: tuple[int, ...]) -> Crop:
+        """The inverse of `of`, on a frame of that size."""
+        return Crop(self.region, self.pixels.array(), size)
+
     @property
     def nbytes(self) -> int:
         return OBJECT_BYTES + len(self.pixels.data)

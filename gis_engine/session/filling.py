@@ -11,7 +11,7 @@ import numpy as np
 
 from gis_engine.masks.canvas import resize
 from gis_engine.masks.stored import BACKGROUND_LOGIT, AnnotatedMask, PredictedMask, StoredMask
-from gis_engine.masks.views import Crop, FrameView, Plane, whole
+from gis_engine.masks.views import FrameView, Plane, whole
 from gis_engine.prompts import Size
 from gis_engine.session.framing import Bearing
 
@@ -129,7 +129,7 @@ class Bridge:
         """A key frame's logits, and the scale and shift that take (x, y) from its window's plane to them."""
         mask, target = self._keys[side].mask, self._plane(self._windows[side], self._shape)
         if isinstance(mask, AnnotatedMask):
-            pixels = Crop(mask.region, mask.pixels.array(), self._size).full().view(np.uint8) * np.uint8(255)
+            pixels = mask.crop(self._size).full().view(np.uint8) * np.uint8(255)
             shares = resize(self._cut_out(pixels, self._windows[side]), self._shape).astype(np.float32) / 255
             logits, plane = BACKGROUND_LOGIT * (1 - 2 * cv2.GaussianBlur(shares, (0, 0), 0.7)), target
         else:

@@ -54,10 +54,7 @@ class Bearing(NamedTuple):
         if isinstance(found, PredictedMask):
             mask, plane = pixels_on(found, found.plane), found.plane
         else:
-            mask, plane = (
-                found if isinstance(found, Crop) else Crop(found.region, found.pixels.array(), size),
-                Plane(size),
-            )
+            mask, plane = found if isinstance(found, Crop) else found.crop(size), Plane(size)
         if not mask.pixels.any():
             return None
         left, top, width, height = cv2.boundingRect(pixels := np.ascontiguousarray(mask.pixels).view(np.uint8))

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gis_engine.masks.identity import shared_area
-from gis_engine.masks.stored import AnnotatedMask
 from gis_engine.masks.views import Crop
 from gis_engine.raster_prompts import RasterPrompts
 from gis_engine.session.series import NO_PREDICTIONS
@@ -73,7 +72,7 @@ class Step(NamedTuple):
         for other in (i for i in others if i in current.tracks):
             for frame, theirs in current.tracks[other].masks.annotated.items():
                 ours = (track.masks.annotated.get(frame) for track in self.state.tracks.values())
-                if any(mask and shared_area(_crop(mask), _crop(theirs)) for mask in ours):
+                if any(mask and shared_area(mask.crop(()), theirs.crop(())) for mask in ours):
                     return other
         return None
 
@@ -93,10 +92,6 @@ def _only(values: dict[int, Any], keys: Container[int]) -> dict[int, Any]:
 def _chunks(state: SessionState, object_id: int) -> set[int]:
     chunks = state.tracks[object_id].masks.chunks if object_id in state.tracks else ()
     return {id(chunk) for chunk in chunks if chunk is not NO_PREDICTIONS}
-
-
-def _crop(mask: AnnotatedMask) -> Crop:
-    return Crop(mask.region, mask.pixels.array(), ())
 
 
 def _ids(prompts: RasterPrompts) -> set[int]:

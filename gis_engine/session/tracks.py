@@ -84,7 +84,7 @@ class Track:
         A prediction needs no cut, since annotated masks come out on top.
         """
         if mask := self.masks.annotated.get(frame):
-            whole = Crop(mask.region, mask.pixels.array(), drawn.shape).full()
+            whole = mask.crop(drawn.shape).full()
             self.store(frame, AnnotatedMask.of(Crop.of(whole & ~drawn)))
             if frame in self.conditioning:
                 self.condition(frame, ConditioningFrame(None, 0))
